@@ -1,0 +1,7 @@
+"""Datasets and the transforms between physical values and a network's inputs."""
+
+from pathlib import Path
+
+DEMO_NAME = "demo"
+DEMO_PATH = Path(__file__).with_name("demo.h5")
+DEMO_DIGEST = "13051036bba96dd9097b2e840248cdab48d35ba40a841eeb0b8f1f586cf871a3"

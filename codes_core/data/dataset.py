@@ -1,0 +1,82 @@
+"""Trajectories in memory, split by role."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from codes_core.data.options import DataOptions
+from codes_core.errors import InputError, unknown
+from codes_core.schema import Record
+
+_TEMPERATURE_LABELS = ("tgas", "t_gas", "temperature", "temp", "t")
+
+
+@dataclass(frozen=True)
+class Split:
+    states: np.ndarray  # (N, T, Q), float32, linear units
+    params: np.ndarray  # (N, P), with P = 0 where there are none
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, trajectories: slice) -> Split:
+        return Split(self.states[trajectories], self.params[trajectories])
+
+
+class Description(Record):
+    """What a dataset says about itself. It travels into every model trained on it."""
+
+    labels: list[str]
+    parameter_names: list[str]
+    time_unit: str | None
+    temperature: str | None
+    digest: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: Split
+    validation: Split
+    test: Split
+    times: np.ndarray  # (T,), float64, increasing
+    about: Description
+
+    def with_options(self, options: DataOptions) -> Dataset:
+        """Thin the training split and fill in the facts that the options give."""
+        facts = options.model_dump(
+            include={"time_unit", "parameter_names", "temperature"}, exclude_none=True
+        )
+        about = self.about.model_copy(update=facts)
+        if len(about.parameter_names) != self.train.params.shape[1]:
+            raise InputError(
+                f"{len(about.parameter_names)} names for {self.train.params.shape[1]} parameters",
+                "parameter_names",
+            )
+        if about.temperature not in (None, *about.labels):
+            raise InputError(unknown("label", about.temperature, about.labels), "temperature")
+        return replace(self, train=self.train[:: options.subset_factor], about=about)
+
+    def without_test(self) -> Dataset:
+        """What a tuning may see."""
+        return replace(self, test=Split(self.test.states[:0].copy(), self.test.params[:0].copy()))
+
+    def summary(self) -> dict[str, Any]:
+        return self.about.model_dump() | {
+            "trajectories": {
+                "train": len(self.train),
+                "validation": len(self.validation),
+                "test": len(self.test),
+            },
+            "n_timesteps": len(self.times),
+            "n_quantities": len(self.about.labels),
+            "n_parameters": len(self.about.parameter_names),
+            "time_range": [float(self.times[0]), float(self.times[-1])],
+        }
+
+
+def find_temperature(labels: list[str]) -> str | None:
+    by_lower_case = {label.lower(): label for label in labels}
+    return next((by_lower_case[n] for n in _TEMPERATURE_LABELS if n in by_lower_case), None)

@@ -1,0 +1,146 @@
+"""Reading the CODES HDF5 layout."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from codes_core.data.dataset import Dataset, Description, Split, find_temperature
+from codes_core.errors import InputError, unknown
+from codes_core.files import file_digest, require_file
+
+FORMAT_VERSION = 1
+MAX_VALUES = 4_000_000_000
+# The layout's names are swapped: `test` is monitored during training and `val` is held out.
+_ARRAY_OF_ROLE = {"train": "train", "validation": "test", "test": "val"}
+
+
+def read_dataset(path: str | PathLike[str], shown_as: str | None = None) -> Dataset:
+    """Read and check a dataset. Messages call the file `shown_as`, or else by its path."""
+    path = Path(path)
+    require_file(path)
+    name = shown_as or str(path)
+    if not h5py.is_hdf5(path):
+        raise InputError(f"{name} is not an HDF5 file")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return _read(file, file_digest(path))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        # h5py maps the library's errors to each of these, by where the damage lies.
+        raise InputError(f"{name} is truncated or damaged: {error}") from None
+
+
+def _read(file: h5py.File, digest: str) -> Dataset:
+    version = file.attrs.get("format_version", FORMAT_VERSION)
+    if int(version) > FORMAT_VERSION:
+        raise InputError(f"its format version is {version}; upgrade codes-hpo to read it")
+    states = {name: _values(file, name, ("N", "T", "Q")) for name in _ARRAY_OF_ROLE.values()}
+    _, n_times, n_quantities = states["train"].shape
+    for name, array in states.items():
+        if array.shape[1:] != (n_times, n_quantities):
+            raise InputError(
+                f"mismatched shapes: '{name}' is {array.shape} but 'train' is "
+                f"{states['train'].shape}; times and quantities must agree"
+            )
+        if array.size == 0 or n_times < 2:
+            raise InputError(
+                f"'{name}' has shape {array.shape}; a split needs at least one trajectory, "
+                "two times and one quantity"
+            )
+    params = _params(file, states)
+    labels = _names(file, "labels", n_quantities, "q")
+    temperature = _text(file, "temperature") or find_temperature(labels)
+    if temperature not in (None, *labels):
+        raise InputError(f"attribute 'temperature': {unknown('label', temperature, labels)}")
+    return Dataset(
+        **{role: Split(states[name], params[name]) for role, name in _ARRAY_OF_ROLE.items()},
+        times=_times(file, n_times),
+        about=Description(
+            labels=labels,
+            parameter_names=_names(file, "parameter_names", params["train"].shape[1], "p"),
+            time_unit=_text(file, "time_unit"),
+            temperature=temperature,
+            digest=digest,
+        ),
+    )
+
+
+def _values(
+    file: h5py.File, name: str, axes: tuple[str, ...], dtype: type = np.float32
+) -> np.ndarray:
+    link = file.get(name, getlink=True)
+    if link is None:
+        raise InputError(f"it has no array '{name}' (it holds: {', '.join(file) or 'nothing'})")
+    node = file[name] if isinstance(link, h5py.HardLink) else None
+    if not isinstance(node, h5py.Dataset) or node.is_virtual or node.external:
+        raise InputError(f"'{name}' must be an array stored in the file, not a link or a group")
+    if node.ndim != len(axes):
+        raise InputError(f"'{name}' has shape {node.shape}; expected ({', '.join(axes)})")
+    if node.dtype.kind not in "fiu":
+        raise InputError(f"'{name}' holds {node.dtype}, not real numbers")
+    if node.size > MAX_VALUES:
+        raise InputError(f"'{name}' has {node.size:,} values; the limit is {MAX_VALUES:,}")
+    with np.errstate(over="ignore"):
+        values = node[()].astype(dtype, copy=False)
+    if not np.isfinite(values).all():
+        index = tuple(int(i) for i in np.argwhere(~np.isfinite(values))[0])
+        stored = node[index]
+        what = f"{stored:g}, too large for float32," if np.isfinite(stored) else str(stored)
+        raise InputError(f"'{name}' holds {what.replace('nan', 'NaN')} at index {list(index)}")
+    # Training flushes denormal numbers to zero, so they must count as zero everywhere.
+    values[np.abs(values) < np.finfo(values.dtype).tiny] = 0
+    return values
+
+
+def _params(file: h5py.File, states: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    missing = [f"{name}_params" for name in states if f"{name}_params" not in file]
+    if len(missing) == len(states):
+        return {name: np.zeros((len(array), 0), np.float32) for name, array in states.items()}
+    if missing:
+        # Training without them would fit different trajectories to the same inputs.
+        raise InputError(f"it has parameters for some splits but lacks {' and '.join(missing)}")
+    params = {name: _values(file, f"{name}_params", ("N", "P")) for name in states}
+    for name, array in params.items():
+        expected = (len(states[name]), params["train"].shape[1])
+        if array.shape != expected:
+            raise InputError(f"mismatched shapes: '{name}_params' is {array.shape}, not {expected}")
+    return params
+
+
+def _times(file: h5py.File, n_times: int) -> np.ndarray:
+    if "timesteps" not in file:
+        return np.linspace(0.0, 1.0, n_times)
+    times = _values(file, "timesteps", ("T",), np.float64)
+    if len(times) != n_times:
+        raise InputError(
+            f"mismatched shapes: 'timesteps' has {len(times)} times, trajectories have {n_times}"
+        )
+    if (np.diff(times) <= 0).any():
+        j = int(np.argmax(np.diff(times) <= 0)) + 1
+        raise InputError(
+            f"times are out of order: 'timesteps' must increase, but index {j} is "
+            f"{times[j]:g} after {times[j - 1]:g}"
+        )
+    return times
+
+
+def _strings(file: h5py.File, name: str) -> list[str]:
+    """Fixed-width strings, as Fortran and NumPy write them, come as padded bytes."""
+    items = np.ravel(file.attrs.get(name, [])).tolist()
+    return [(s.decode(errors="replace") if isinstance(s, bytes) else str(s)).strip() for s in items]
+
+
+def _text(file: h5py.File, name: str) -> str | None:
+    return " ".join(_strings(file, name)) or None
+
+
+def _names(file: h5py.File, name: str, count: int, prefix: str) -> list[str]:
+    names = _strings(file, name) or [f"{prefix}{i}" for i in range(count)]
+    if len(names) != count:
+        raise InputError(f"attribute '{name}' has {len(names)} names for {count} columns")
+    return names

@@ -1,0 +1,147 @@
+"""Choosing the transforms that suit a dataset. `surrogates.codec` applies them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from codes_core.data.dataset import Dataset
+from codes_core.data.options import DataOptions
+from codes_core.errors import InputError
+from codes_core.schema import Record
+
+# Solvers leave small negative densities. Up to this share of a column's maximum they mean zero.
+_NOISE = 1e-4
+_ZERO_OF_EMPTY_COLUMN = 1e-30
+
+
+class Columns(Record):
+    """Per column: network value = (log10 of the value, or the value itself, - offset) / scale."""
+
+    log10: list[bool]
+    floor: float | None
+    zero: list[float]  # stands in for zero under the logarithm
+    offset: list[float]
+    scale: list[float]
+    low: list[float]  # the trained range, in physical units
+    high: list[float]
+
+    def check(self, values: np.ndarray, names: list[str], field: str) -> None:
+        """Refuse values that these transforms would silently turn into something else."""
+        if values.size == 0:
+            return
+        if not np.isfinite(values).all():
+            index = np.argwhere(~np.isfinite(values))[0]
+            raise InputError(f"'{names[index[-1]]}' is NaN or infinite in row {index[0]}", field)
+        if self.floor is None and values.min() < 0:
+            lowest = values.reshape(-1, len(names)).min(axis=0)
+            for j in np.flatnonzero(self.log10 & (lowest < -_NOISE * np.array(self.high))):
+                raise InputError(
+                    f"'{names[j]}' is negative ({lowest[j]:g}), but the model takes its logarithm",
+                    field,
+                )
+
+
+class Clock(Record):
+    """Elapsed time as a network sees it: tau runs from 0 to 1 over `span`."""
+
+    span: float
+    origin: float | None  # tau is linear in ln(1 + dt / origin), or in dt if this is None
+
+    def tau(self, dt: Any, log1p: Callable[[Any], Any] = np.log1p) -> Any:
+        """For an array of times, or for a tensor with `torch.log1p`."""
+        if self.origin is None:
+            return dt / self.span
+        return log1p(dt / self.origin) / math.log1p(self.span / self.origin)
+
+
+class Transforms(Record):
+    states: Columns
+    params: Columns
+    clock: Clock
+    normalisation: Literal["minmax", "standardise", "none"]
+    static: list[bool]  # quantities that change along no training trajectory
+
+    @property
+    def error_unit(self) -> str:
+        """Errors are in dex for log10 columns, and in the data's own units for the rest."""
+        if all(self.states.log10):
+            return "dex"
+        return "mixed units" if any(self.states.log10) else "data units"
+
+
+def fit_transforms(dataset: Dataset, options: DataOptions) -> Transforms:
+    """Statistics come from the training split. Signs are also checked on the validation split."""
+    train, seen = dataset.train, (dataset.train, dataset.validation)
+    lowest = np.min([split.states.min(axis=(0, 1)) for split in seen], axis=0)
+    unsigned = lowest >= -_NOISE * train.states.max(axis=(0, 1)).clip(min=0)
+    unsigned |= options.floor is not None and options.floor >= 0
+    positive = np.min([split.params.min(axis=0) for split in seen], axis=0) > 0
+    about = dataset.about
+    log_states = _logarithms(options.log10, unsigned, about.labels, "log10", "negative")
+    log_params = _logarithms(
+        options.log10_params, positive, about.parameter_names, "log10_params", "zero or negative"
+    )
+    return Transforms(
+        states=_fit_columns(train.states, log_states, options.floor, options, options.per_quantity),
+        params=_fit_columns(train.params, log_params, None, options, per_column=True),
+        clock=_fit_clock(dataset.times, options.log_time),
+        normalisation=options.normalisation,
+        static=(train.states == train.states[:, :1]).all(axis=(0, 1)).tolist(),
+    )
+
+
+def _logarithms(
+    wanted: bool | None, possible: np.ndarray, names: list[str], option: str, fault: str
+) -> list[bool]:
+    if wanted and not possible.all():
+        raise InputError(f"'{names[int(np.argmin(possible))]}' has {fault} values", option)
+    return (possible & (wanted is not False)).tolist()
+
+
+def _fit_columns(
+    values: np.ndarray,
+    log10: list[bool],
+    floor: float | None,
+    options: DataOptions,
+    per_column: bool,
+) -> Columns:
+    rows = []
+    for j, log in enumerate(log10):  # a column at a time, to bound the float64 copies
+        x = values[..., j].astype(np.float64).ravel()
+        x = x if floor is None else np.maximum(x, floor)
+        zero = x[x > 0].min() / 10 if (x > 0).any() else _ZERO_OF_EMPTY_COLUMN
+        y = np.log10(np.maximum(x, zero)) if log else x
+        rows.append((zero, x.min(), x.max(), y.min(), y.max(), y.mean(), y.var()))
+    zeros, low, high, least, most, mean, variance = np.array(rows).reshape(-1, 7).T
+    if not per_column:
+        variance[:] = variance.mean() + mean.var()
+        least[:], most[:], mean[:] = least.min(), most.max(), mean.mean()
+    offset, scale = {
+        "minmax": ((most + least) / 2, (most - least) / 2),
+        "standardise": (mean, np.sqrt(variance)),
+        "none": (np.zeros_like(mean), np.ones_like(mean)),
+    }[options.normalisation]
+    return Columns(
+        log10=log10,
+        floor=floor,
+        zero=zeros.tolist(),
+        offset=offset.tolist(),
+        scale=np.where(most > least, scale, 1.0).tolist(),
+        low=low.tolist(),
+        high=high.tolist(),
+    )
+
+
+def _fit_clock(times: np.ndarray, logarithmic: bool | None) -> Clock:
+    elapsed = times - times[0]
+    # A grid that starts at zero has no first time to divide by, so its first step serves.
+    origin = float(times[0] if times[0] > 0 else elapsed[1])
+    linear, log = (Clock(span=float(elapsed[-1]), origin=o) for o in (None, origin))
+    if logarithmic is not None:
+        return log if logarithmic else linear
+    even = np.linspace(0, 1, len(times))
+    return min(linear, log, key=lambda clock: np.abs(clock.tau(elapsed) - even).max())

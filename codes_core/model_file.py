@@ -1,0 +1,49 @@
+"""The model file: weights and all that is needed to call them."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+
+from codes_core.data.dataset import Description
+from codes_core.data.transforms import Transforms
+from codes_core.errors import InputError
+from codes_core.files import require_file
+from codes_core.model import Model
+from codes_core.surrogates.registry import surrogate_class
+from codes_core.tensor_file import pack, unpack
+
+FORMAT_VERSION = 1
+
+
+def model_bytes(model: Model) -> bytes:
+    header = {
+        "architecture": model.architecture,
+        "config": model.config.model_dump(),
+        "transforms": model.transforms.model_dump(),
+        "dataset": model.about.model_dump(),
+        "seeds": model.seeds,
+        "history": model.history,
+    }
+    return pack("model", FORMAT_VERSION, model.state_dict(), header)
+
+
+def read_model(path: str | PathLike[str]) -> Model:
+    path = Path(path)
+    require_file(path)
+    try:
+        weights, header = unpack("model", FORMAT_VERSION, path.read_bytes())
+        model = Model(
+            header["architecture"],
+            surrogate_class(header["architecture"]).config_class.parse(header["config"]),
+            Transforms.parse(header["transforms"]),
+            Description.parse(header["dataset"]),
+            header["seeds"],
+        )
+        model.load_state_dict(weights)
+        model.history = header["history"]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"{path} is a damaged model file: {error}") from None
+    return model.eval()

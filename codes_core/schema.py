@@ -1,0 +1,74 @@
+"""Building blocks for what users type: strict records, names and durations."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from codes_core.errors import InputError, first_problem
+
+_SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION_PART = re.compile(r"(\d+\.?\d*|\.\d+)\s*(sec|min|s|m|h|d)\s*")
+_LONGEST_DURATION = 365 * 86400
+
+
+def match_name(text: str, names: Iterable[str]) -> str | None:
+    """Find `text` among `names`, whatever its letter case, hyphens and underscores."""
+
+    def bare(name: str) -> str:
+        return re.sub(r"[\s_-]", "", name).lower()
+
+    return next((name for name in names if bare(name) == bare(text)), None)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in `90s`, `10m`, `1h30m` or a bare number of seconds."""
+    text = str(value).strip().lower()
+    if text and not _DURATION_PART.sub("", text):
+        seconds = sum(float(n) * _SECONDS[unit] for n, unit in _DURATION_PART.findall(text))
+    else:
+        try:
+            seconds = float(text)
+        except ValueError:
+            seconds = math.nan
+    if not 0 < seconds <= _LONGEST_DURATION:
+        raise InputError(f"{value!r} is not a duration up to a year, such as 90s, 10m or 2h")
+    return seconds
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration, json_schema_input_type=str | float)]
+
+
+class Record(BaseModel):
+    """An immutable record that refuses unknown fields and takes names in any letter case."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and {int, float} & {annotation, *get_args(annotation)}:
+            raise ValueError(f"expected a number, not {str(value).lower()}")
+        if isinstance(value, str) and get_origin(annotation) is Literal:
+            return match_name(value, get_args(annotation)) or value
+        return value
+
+    @classmethod
+    def parse(cls, values: Any, within: str | None = None) -> Self:
+        """Validate `values`, raising an `InputError` that names the field."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise first_problem(error.errors(), within) from None

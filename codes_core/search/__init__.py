@@ -1,0 +1,1 @@
+"""Search spaces, plans, samplers, pruning and Pareto fronts."""

@@ -1,0 +1,84 @@
+"""Pareto fronts of error and latency, and choosing from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from codes_core.schema import Record
+
+
+class Scored(Protocol):
+    @property
+    def lae99(self) -> Any: ...
+    @property
+    def latency(self) -> Any: ...
+
+
+T = TypeVar("T", bound=Scored)
+
+
+class TradeOff(Record):
+    """The chosen trial against the most accurate one, in per cent."""
+
+    error_percent: float
+    time_percent: float
+    ratio: float
+
+
+def log_point(trial: Scored) -> tuple[float, float]:
+    return math.log10(max(trial.lae99, 1e-300)), math.log10(trial.latency)
+
+
+def pareto_front(trials: Iterable[T]) -> list[T]:
+    """The trials that no other beats in one objective and matches in the other, by rising error."""
+    front: list[T] = []
+    for trial in sorted(trials, key=lambda t: (t.lae99, t.latency)):
+        last = front[-1] if front else None
+        if (
+            last is None
+            or trial.latency < last.latency
+            or (trial.lae99, trial.latency) == (last.lae99, last.latency)
+        ):
+            front.append(trial)
+    return front
+
+
+def knee(front: Sequence[T]) -> T:
+    """The point that lies furthest below the line between the front's ends, on log axes.
+
+    A change of units shifts log axes, which moves no distance. Where no point lies below that
+    line, the front has no knee and its most accurate point is taken.
+    """
+    (error_0, time_0), (error_1, time_1) = log_point(front[0]), log_point(front[-1])
+
+    def depth(trial: T) -> float:
+        error, time = log_point(trial)
+        return (error - error_0) * (time_1 - time_0) - (time - time_0) * (error_1 - error_0)
+
+    deepest = max(front, key=depth)
+    return deepest if depth(deepest) > 1e-12 else front[0]
+
+
+def trade_off(best: Scored, chosen: Scored) -> TradeOff | None:
+    if best.lae99 == chosen.lae99:
+        return None
+    error = 100 * (1 - best.lae99 / chosen.lae99)
+    time = 100 * (best.latency / chosen.latency - 1)
+    return TradeOff(error_percent=error, time_percent=time, ratio=time / error)
+
+
+def mean_trade_off(figures: Sequence[TradeOff]) -> TradeOff | None:
+    """Each column's mean, so the ratio is a mean of ratios."""
+    if not figures:
+        return None
+    names = TradeOff.model_fields
+    return TradeOff(**{n: sum(getattr(f, n) for f in figures) / len(figures) for n in names})
+
+
+def is_stable(metrics: Mapping[str, Any]) -> bool:
+    """Whether a model's rollout stays finite and beats copying the input."""
+    return (
+        metrics["mlae_iterative"] is not None and metrics["mlae_iterative"] < metrics["mlae_copy"]
+    )

@@ -1,0 +1,56 @@
+"""The area that a study's front dominates, after each completed trial."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from codes_core.search.front import Scored, log_point
+
+Point = tuple[float, float]
+_MARGIN = 1.1
+
+
+class Hypervolume(BaseModel):
+    reference: Point | None
+    values: list[float]
+    normalized: list[float]
+    log_values: list[float]
+
+
+def hypervolume(completed: Sequence[Scored]) -> Hypervolume:
+    """For trials in the order of their completion, against 1.1 times the worst values."""
+    if not completed:
+        return Hypervolume(reference=None, values=[], normalized=[], log_values=[])
+    points = [(trial.lae99, trial.latency) for trial in completed]
+    logs = [log_point(trial) for trial in completed]
+    worst_error, worst_time = map(max, zip(*points, strict=True))
+    log_error, log_time = map(max, zip(*logs, strict=True))
+    reference = (_MARGIN * worst_error, _MARGIN * worst_time)
+    values = area_curve(points, reference)
+    margin = math.log10(_MARGIN)
+    return Hypervolume(
+        reference=reference,
+        values=values,
+        normalized=[value / values[-1] if values[-1] else 1.0 for value in values],
+        log_values=area_curve(logs, (log_error + margin, log_time + margin)),
+    )
+
+
+def area_curve(points: Sequence[Point], reference: Point) -> list[float]:
+    front: list[Point] = []  # by rising error, so by falling time
+    area, curve = 0.0, []
+    for point in points:
+        at = bisect.bisect_right(front, point)
+        if at == 0 or point[1] < front[at - 1][1]:
+            front[at:] = [point, *(other for other in front[at:] if other[1] < point[1])]
+            ceilings = [reference[1], *(time for _, time in front)]
+            area = sum(
+                (reference[0] - error) * (ceiling - time)
+                for (error, time), ceiling in zip(front, ceilings, strict=False)
+            )
+        curve.append(area)
+    return curve

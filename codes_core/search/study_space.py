@@ -1,0 +1,68 @@
+"""A study's search space: the protocol's, with the user's changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from codes_core.errors import InputError, unknown
+from codes_core.schema import match_name
+from codes_core.search.paper import paper_space
+from codes_core.search.space import Size, Space, change_space
+from codes_core.search.spec import TuningSpec
+from codes_core.surrogates.config import Config
+from codes_core.surrogates.registry import architecture_name, surrogate_class
+
+_ALL = "all"
+
+
+def study_space(spec: TuningSpec, architecture: str, n_parameters: int, size: Size) -> Space:
+    surrogate = surrogate_class(architecture)
+    config = surrogate.config_class
+    space = paper_space(architecture) if spec.protocol == "paper" else surrogate.space(size)
+    if spec.objective == "error":
+        space = space | {"monitor_epochs": 10}
+    if n_parameters == 0:
+        space = {name: d for name, d in space.items() if name != "params_to"}
+    asked: dict[str, str] = {}
+    for key in sorted(spec.spaces, key=lambda key: key.lower() != _ALL):
+        changes = spec.spaces[key]
+        if key.lower() == _ALL:
+            changes = {n: c for n, c in changes.items() if match_name(n, config.model_fields)}
+        elif _architecture_of(key) != architecture:
+            continue
+        space = change_space(space, changes, config, f"spaces.{key}")
+        asked |= {str(match_name(name, config.model_fields)): key for name in changes}
+    idle = [name for name in space if not _can_apply(name, space, config)]
+    for name in set(idle) & set(asked):
+        other, needed = config.conditions[name]
+        cause = f"has no effect unless {other} can be {needed}"
+        raise InputError(cause, f"spaces.{asked[name]}.{name}")
+    return {name: d for name, d in space.items() if name not in idle}
+
+
+def check_spaces(spec: TuningSpec, n_parameters: int) -> None:
+    """Raise an `InputError` for anything that would stop a study from starting."""
+    architectures = spec.architectures or []
+    known: dict[str, Any] = {}
+    for architecture in architectures:
+        known |= surrogate_class(architecture).config_class.model_fields
+        study_space(spec, architecture, n_parameters, Size(width=256, depth=6))
+    for key, changes in spec.spaces.items():
+        for name in changes if key.lower() == _ALL else ():
+            if match_name(name, known) is None:
+                raise InputError(unknown("hyperparameter", name, known), f"spaces.{key}")
+
+
+def _architecture_of(key: str) -> str:
+    try:
+        return architecture_name(key)
+    except InputError as error:
+        raise InputError(error.cause, "spaces") from None
+
+
+def _can_apply(name: str, space: Space, config: type[Config]) -> bool:
+    if name not in config.conditions:
+        return True
+    other, needed = config.conditions[name]
+    options = space.get(other, config.model_fields[other].default)
+    return needed in options if isinstance(options, list) else needed == options

@@ -1,0 +1,1 @@
+"""The architectures. Each is one file: its network, configuration and search space."""

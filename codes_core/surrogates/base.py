@@ -1,0 +1,105 @@
+"""What an architecture supplies. Training, saving, timing and scoring are written once for all."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from codes_core.data.transforms import Transforms
+from codes_core.search.space import Size, Space
+from codes_core.surrogates.codec import Codec
+from codes_core.surrogates.config import Config
+
+Criterion = Callable[[Tensor, Tensor], Tensor]
+
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "leakyrelu": nn.LeakyReLU,
+    "prelu": nn.PReLU,
+    "tanh": nn.Tanh,
+    "gelu": nn.GELU,
+    "mish": nn.Mish,
+    "silu": nn.SiLU,
+    "elu": nn.ELU,
+}
+
+
+class Batch(NamedTuple):
+    """Normalised values: B rows, or B whole trajectories of T times."""
+
+    state: Tensor  # (B, Q)
+    tau: Tensor  # (B,), or (T,) for trajectories
+    params: Tensor  # (B, P)
+    target: Tensor  # (B, Q), or (B, T, Q) for trajectories
+
+
+class Surrogate(nn.Module, ABC):
+    """A network that maps independent (state, time, parameters) rows to states."""
+
+    config_class: ClassVar[type[Config]] = Config
+    trains_on_trajectories: ClassVar[bool] = False
+    # How much dearer a training step is over a whole run than at its start.
+    cost_growth: ClassVar[float] = 1.0
+
+    def __init__(self, config: Any, transforms: Transforms) -> None:
+        super().__init__()
+        self.config = config
+        self.codec = Codec(transforms)
+        self.n_quantities = len(transforms.states.log10)
+        self.n_parameters = len(transforms.params.log10)
+        # One module serves every layer, so that PReLU has one slope for the whole model.
+        self.activation = _ACTIVATIONS[config.activation]()
+
+    @abstractmethod
+    def forward(self, state: Tensor, tau: Tensor, params: Tensor) -> Tensor:
+        """Normalised (N, Q), (N,) and (N, P) to normalised (N, Q)."""
+
+    @classmethod
+    @abstractmethod
+    def space(cls, size: Size) -> Space:
+        """The default search space, with networks no larger than `size`."""
+
+    @classmethod
+    def paper_space(cls) -> Space | None:
+        """The structure that the paper searches, if the architecture is one of the paper's."""
+        return None
+
+    def mlp(self, inputs: int, width: int, layers: int, outputs: int) -> nn.Sequential:
+        modules: list[nn.Module] = []
+        for fan_in in [inputs] + [width] * (layers - 1):
+            modules += [nn.Linear(fan_in, width), self.activation]
+        return nn.Sequential(*modules, nn.Linear(width, outputs))
+
+    def trajectory(self, state: Tensor, taus: Tensor, params: Tensor) -> Tensor:
+        """Each of N normalised states at each of T rising times, as (N, T, Q)."""
+        return over_times(self, state, taus, params)
+
+    def loss(self, batch: Batch, criterion: Criterion) -> Tensor:
+        predict = self.trajectory if self.trains_on_trajectories else self
+        return criterion(predict(batch.state, batch.tau, batch.params), batch.target)
+
+    def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
+        """`forward` in physical units and float64."""
+        return self._in_physical_units(self, state, dt, params)
+
+    def unroll(self, state: Tensor, dts: Tensor, params: Tensor) -> Tensor:
+        """`trajectory` in physical units and float64."""
+        return self._in_physical_units(self.trajectory, state, dts, params)
+
+    def _in_physical_units(
+        self, network: Callable[..., Tensor], state: Tensor, dt: Tensor, params: Tensor
+    ) -> Tensor:
+        codec = self.codec
+        after = network(codec.states.encode(state), codec.tau(dt), codec.params.encode(params))
+        before = state if after.ndim == 2 else state[:, None]
+        return codec.keep_static(before, codec.states.decode(after))
+
+
+def over_times(rows: Callable[..., Tensor], state: Tensor, times: Tensor, params: Tensor) -> Tensor:
+    """Apply a function of rows to every pair of a state and a time."""
+    n, t = len(state), len(times)
+    after = rows(state.repeat_interleave(t, 0), times.repeat(n), params.repeat_interleave(t, 0))
+    return after.unflatten(0, (n, t))

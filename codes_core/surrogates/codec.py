@@ -1,0 +1,71 @@
+"""Applying a dataset's transforms, on any device."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from codes_core.data.transforms import Columns, Transforms
+
+LN10 = math.log(10)
+_SMALLEST_EXPONENT = -300.0
+
+
+class ColumnCodec(nn.Module):
+    """Physical values are float64, and a network's are float32."""
+
+    log10: Tensor
+    zero: Tensor
+    lowest: Tensor
+    offset: Tensor
+    scale: Tensor
+
+    def __init__(self, columns: Columns) -> None:
+        super().__init__()
+        self.floor = -math.inf if columns.floor is None else columns.floor
+        self.all_log10 = all(columns.log10)
+        log10 = torch.tensor(columns.log10, dtype=torch.bool)
+        self.register_buffer("log10", log10, persistent=False)
+        for name in ("zero", "offset", "scale"):
+            values = torch.tensor(getattr(columns, name), dtype=torch.float64)
+            self.register_buffer(name, values, persistent=False)
+        lowest = torch.where(log10, self.zero, -math.inf).clamp_min(self.floor)
+        self.register_buffer("lowest", lowest, persistent=False)
+
+    def _logarithm(self, x: Tensor) -> Tensor:
+        return x.log10() if self.all_log10 else torch.where(self.log10, x.log10(), x)
+
+    def measure(self, x: Tensor) -> Tensor:
+        """The values that errors are measured between: in dex, but not normalised."""
+        return self._logarithm(torch.where(self.log10 & (x <= 0), self.zero, x))
+
+    def unmeasure(self, y: Tensor) -> Tensor:
+        power = (y.clamp_min(_SMALLEST_EXPONENT) * LN10).exp()
+        return power if self.all_log10 else torch.where(self.log10, power, y)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return ((self._logarithm(torch.maximum(x, self.lowest)) - self.offset) / self.scale).float()
+
+    def decode(self, y: Tensor) -> Tensor:
+        return self.unmeasure(torch.addcmul(self.offset, y.double(), self.scale))
+
+
+class Codec(nn.Module):
+    static: Tensor
+
+    def __init__(self, transforms: Transforms) -> None:
+        super().__init__()
+        self.states = ColumnCodec(transforms.states)
+        self.params = ColumnCodec(transforms.params)
+        self.clock = transforms.clock
+        self.any_static = any(transforms.static)
+        self.register_buffer("static", torch.tensor(transforms.static), persistent=False)
+
+    def tau(self, dt: Tensor) -> Tensor:
+        return self.clock.tau(dt, torch.log1p).float()
+
+    def keep_static(self, before: Tensor, after: Tensor) -> Tensor:
+        """A quantity that never changed in training is handed back exactly as it came."""
+        return torch.where(self.static, before, after) if self.any_static else after

@@ -1,0 +1,83 @@
+"""LatentNeuralODE (LNODE): the latent state follows a learned differential equation."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import torch
+import torchode
+from pydantic import Field
+from torch import Tensor, nn
+
+from codes_core.data.transforms import Transforms
+from codes_core.errors import Diverged
+from codes_core.search.space import PAPER_DEPTH, PAPER_WIDTH, Size, Space
+from codes_core.surrogates.config import Depth, Width
+from codes_core.surrogates.latent import LatentConfig, LatentSurrogate
+
+
+class LatentNeuralODEConfig(LatentConfig):
+    batch_size: int = Field(32, ge=1, le=10**8, description="In whole trajectories")
+    coder_width: Width = 64
+    ode_width: Width = 64
+    ode_layers: Depth = 4
+    ode_tanh_bound: bool = True
+    params_to: Literal["encoder", "ode"] = "ode"
+    ode_tolerance: float = Field(1e-3, gt=0, description="Relative and absolute")
+    ode_max_steps: int = Field(500, ge=1, le=10**6)
+
+
+class LatentNeuralODE(LatentSurrogate):
+    config_class = LatentNeuralODEConfig
+    cost_growth = 1.5  # the solver takes more steps as the learned dynamics sharpen
+
+    def __init__(self, config: LatentNeuralODEConfig, transforms: Transforms) -> None:
+        super().__init__(config, transforms)
+        z = config.latent_size
+        inputs = z + (self.n_parameters if config.params_to == "ode" else 0)
+        self.dynamics = self.mlp(inputs, config.ode_width, config.ode_layers + 1, z)
+        self.bound = nn.Parameter(torch.ones(()))
+
+    def rate(self, latent: Tensor, params: Tensor) -> Tensor:
+        if self.config.params_to == "ode" and self.n_parameters:
+            latent = torch.cat([latent, params], dim=1)
+        rate = self.dynamics(latent)
+        return self.bound * (rate / self.bound).tanh() if self.config.ode_tanh_bound else rate
+
+    def evolve(self, latent: Tensor, taus: Tensor, params: Tensor) -> Tensor:
+        term = torchode.ODETerm(lambda _, z: self.rate(z.float(), params).double())
+        tolerance = self.config.ode_tolerance
+        solver = torchode.AutoDiffAdjoint(
+            torchode.Tsit5(term=term),
+            torchode.IntegralController(atol=tolerance, rtol=tolerance, term=term),
+            max_steps=self.config.ode_max_steps,
+            backprop_through_step_size_control=False,
+        )
+        times = taus.double()
+        # torchode divides by the step, so no interval may be empty.
+        end = times[:, -1].clamp_min(1e-9)
+        solution = solver.solve(
+            torchode.InitialValueProblem(latent.double(), torch.zeros_like(end), end, times)
+        )
+        if solution.status.any():  # a failed solve still returns numbers
+            status = torchode.Status(int(solution.status.max()))
+            raise Diverged(f"the latent ODE could not be solved ({status.name.lower()})")
+        return solution.ys.float()
+
+    @classmethod
+    def space(cls, size: Size) -> Space:
+        return super().space(size) | {
+            "ode_width": size.widths,
+            "ode_layers": size.shallow_depths,
+            "ode_tanh_bound": [True, False],
+            "params_to": ["encoder", "ode"],
+        }
+
+    @classmethod
+    def paper_space(cls) -> Space:
+        return super().paper_space() | {
+            "ode_width": PAPER_WIDTH,
+            "ode_layers": PAPER_DEPTH,
+            "ode_tanh_bound": [True, False],
+            "params_to": ["encoder", "ode"],
+        }

@@ -1,0 +1,110 @@
+"""Training data that lives on the device, and the sources that cut batches from it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from codes_core.data.dataset import Split
+from codes_core.surrogates.base import Batch, Surrogate
+from codes_core.surrogates.codec import Codec
+
+_ROWS_PER_GATHER = 32768  # one gather serves many small batches
+
+
+@dataclass(frozen=True)
+class Resident:
+    """A normalised split."""
+
+    states: Tensor  # (N, T, Q)
+    params: Tensor  # (N, P)
+    taus: Tensor  # (T,)
+
+    @classmethod
+    def of(cls, split: Split, times: np.ndarray, codec: Codec) -> Resident:
+        device = codec.static.device
+
+        def physical(values: np.ndarray) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64, device=device)
+
+        states = torch.empty(split.states.shape, device=device)
+        for first in range(0, len(split), 256):  # in chunks, to bound the float64 copies
+            part = slice(first, first + 256)
+            states[part] = codec.states.encode(physical(split.states[part]))
+        params = codec.params.encode(physical(split.params))
+        return cls(states, params, codec.tau(physical(times - times[0])))
+
+    def pairs(self, items: Tensor) -> Batch:
+        """Rows by their index among all (trajectory, time) pairs."""
+        n_times = len(self.taus)
+        trajectory, rows = items // n_times, self.states.flatten(0, 1)
+        return Batch(
+            rows.index_select(0, trajectory * n_times),
+            self.taus.index_select(0, items % n_times),
+            self.params.index_select(0, trajectory),
+            rows.index_select(0, items),
+        )
+
+    def trajectories(self, items: Tensor) -> Batch:
+        target = self.states.index_select(0, items)
+        return Batch(target[:, 0], self.taus, self.params.index_select(0, items), target)
+
+
+def steps_per_epoch(surrogate: type[Surrogate], batch_size: int, shape: tuple[int, ...]) -> int:
+    """For a training split of shape (N, T, Q)."""
+    items = shape[0] if surrogate.trains_on_trajectories else shape[0] * shape[1]
+    return math.ceil(items / batch_size)
+
+
+class BatchSource(ABC):
+    """An endless stream. Batch k depends on the seed and k alone, so resuming is exact."""
+
+    def __init__(self, network: Surrogate, data: Resident, seed: int) -> None:
+        self.network = network
+        self.data = data
+        self.seed = seed
+
+    @abstractmethod
+    def stream(self, step: int) -> Iterator[Batch]:
+        """The batches from number `step` on."""
+
+    def generator(self, index: int) -> torch.Generator:
+        """A generator of this run's own, for the `index`-th stretch of the stream."""
+        seed = int(np.random.SeedSequence([self.seed, index]).generate_state(1)[0])
+        return torch.Generator(self.data.states.device).manual_seed(seed)
+
+
+class ShuffledEpochs(BatchSource):
+    """The paper's batches: shuffled passes over all items, keeping the short last batch."""
+
+    def stream(self, step: int) -> Iterator[Batch]:
+        size, states = self.network.config.batch_size, self.data.states
+        epoch, skipped = divmod(step, steps_per_epoch(type(self.network), size, states.shape))
+        count = _item_count(self.network, self.data)
+        while True:
+            order = torch.randperm(count, generator=self.generator(epoch), device=states.device)
+            yield from _cut(self.network, self.data, order[skipped * size :])
+            epoch, skipped = epoch + 1, 0
+
+
+def ordered_batches(network: Surrogate, data: Resident) -> Iterator[Batch]:
+    return _cut(network, data, torch.arange(_item_count(network, data), device=data.states.device))
+
+
+def _item_count(network: Surrogate, data: Resident) -> int:
+    return steps_per_epoch(type(network), 1, data.states.shape)
+
+
+def _cut(network: Surrogate, data: Resident, items: Tensor) -> Iterator[Batch]:
+    size = network.config.batch_size
+    if network.trains_on_trajectories:
+        yield from map(data.trajectories, items.split(size))
+        return
+    for block in items.split(size * max(1, _ROWS_PER_GATHER // size)):
+        yield from map(Batch, *(tensor.split(size) for tensor in data.pairs(block)))

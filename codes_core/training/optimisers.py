@@ -1,0 +1,70 @@
+"""The losses, optimisers and learning-rate schedules that a configuration can name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import schedulefree
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from codes_core.surrogates.base import Criterion
+from codes_core.surrogates.config import Config
+
+# Schedule-free SGD divides by its momentum.
+_LEAST_SCHEDULE_FREE_MOMENTUM = 0.01
+
+
+def make_criterion(config: Config) -> Criterion:
+    if config.loss == "mse":
+        return functional.mse_loss
+    return partial(functional.smooth_l1_loss, beta=config.smooth_l1_beta)
+
+
+def make_optimiser(config: Config, weights: list[Tensor], epochs: int) -> torch.optim.Optimizer:
+    rate, decay = config.learning_rate, config.weight_decay
+    if config.scheduler != "schedule_free":
+        if config.optimizer == "adamw":
+            return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)
+        return torch.optim.SGD(weights, rate, config.momentum, weight_decay=decay, foreach=True)
+    shared = {"lr": rate, "weight_decay": decay, "warmup_steps": max(1, epochs // 100)}
+    if config.optimizer == "adamw":
+        optimiser = schedulefree.AdamWScheduleFree(weights, **shared)
+    else:
+        momentum = max(config.momentum, _LEAST_SCHEDULE_FREE_MOMENTUM)
+        optimiser = schedulefree.SGDScheduleFree(weights, momentum=momentum, **shared)
+    optimiser.train()
+    return optimiser
+
+
+def learning_rate(config: Config, step: int, total_steps: int, steps_per_epoch: int) -> float:
+    if config.schedule_every == "epoch":
+        step -= step % steps_per_epoch
+    progress, factor = step / total_steps, 1.0
+    if config.scheduler == "cosine":
+        factor = config.eta_min + (1 - config.eta_min) * (1 + math.cos(math.pi * progress)) / 2
+    elif config.scheduler == "poly":
+        factor = (1 - progress) ** config.poly_power
+    return config.learning_rate * factor
+
+
+@contextmanager
+def averaged_weights(optimiser: torch.optim.Optimizer) -> Iterator[None]:
+    """Put a schedule-free optimiser's averaged weights in place, to score or save them."""
+    if not isinstance(optimiser, schedulefree.AdamWScheduleFree | schedulefree.SGDScheduleFree):
+        yield
+        return
+    weights = [w for group in optimiser.param_groups for w in group["params"]]
+    iterate = [w.detach().clone() for w in weights]
+    optimiser.eval()
+    try:
+        yield
+    finally:
+        optimiser.train()
+        # Switching back rounds, which would make a run depend on when it was scored.
+        for w, saved in zip(weights, iterate, strict=True):
+            w.data.copy_(saved)

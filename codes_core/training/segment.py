@@ -1,0 +1,131 @@
+"""What a worker does in one call: a stretch of a trial, or a measurement of the step time."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from codes_core.errors import Diverged
+from codes_core.evaluation.errors import Metrics, error_metrics
+from codes_core.evaluation.latency import row_latency, trajectory_latency
+from codes_core.model_file import model_bytes
+from codes_core.search.pruning import RuntimeLimit
+from codes_core.training.gate import DeviceGate
+from codes_core.training.problem import Problem
+from codes_core.training.trainer import Trainer
+
+SEGMENT_SECONDS = 60.0
+_SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
+_PROBE_SECONDS = 0.25
+
+
+@dataclass
+class Outcome:
+    """Exactly one of `error`, `checkpoint` and `model` is set, unless this was a probe."""
+
+    seconds: float = 0.0  # all of the worker's time
+    training_seconds: float = 0.0  # in training steps, over all of the trial's segments
+    step: int = 0
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    error: str | None = None
+    checkpoint: bytes | None = None
+    model: bytes | None = None
+    metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task:
+    architecture: str
+    config: dict[str, Any]
+    seed: int
+
+    def run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+        """A task that diverges, raises or runs out of memory says so, and harms no other."""
+        start = time.perf_counter()
+        try:
+            outcome = self._run(problem, gate)
+        except Diverged as error:
+            outcome = Outcome(error=f"diverged: {error}")
+        except Exception as error:
+            outcome = Outcome(error=_describe(error))
+        outcome.seconds = time.perf_counter() - start
+        return outcome
+
+    def _run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+        raise NotImplementedError
+
+    def _trainer(self, problem: Problem, steps: int) -> Trainer:
+        return Trainer(problem, problem.new_model(self.architecture, self.config, self.seed), steps)
+
+
+@dataclass(frozen=True)
+class Probe(Task):
+    """Measures `step_seconds`, the expected cost of a training step."""
+
+    def _run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+        trainer = self._trainer(problem, 10**6)
+        with gate.hold(alone=False):
+            trainer.run_steps(1)
+            warm_up = trainer.seconds
+            trainer.run_steps(trainer.total_steps, time.perf_counter() + _PROBE_SECONDS)
+        seconds = (trainer.seconds - warm_up) / (trainer.step - 1)
+        return Outcome(metrics={"step_seconds": seconds * trainer.model.network.cost_growth})
+
+
+@dataclass(frozen=True)
+class Segment(Task):
+    """Trains from a checkpoint to the next rung, to the end, or for `max_seconds`."""
+
+    total_steps: int
+    checkpoint: bytes | None = None
+    max_seconds: float = SEGMENT_SECONDS
+    rungs: tuple[float, ...] = ()  # shares of `total_steps`
+    runtime_limit: RuntimeLimit | None = None
+    time_trajectories: bool = False
+
+    def _run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+        deadline = time.perf_counter() + self.max_seconds
+        trainer = self._trainer(problem, self.total_steps)
+        if self.checkpoint is not None:
+            trainer.restore(self.checkpoint)
+        rungs = (share * self.total_steps for share in self.rungs)
+        rung = next((step for step in rungs if step > trainer.step), math.inf)
+        while not trainer.done:
+            with gate.hold(alone=False):
+                at_point = trainer.advance(min(deadline, time.perf_counter() + _SLICE_SECONDS))
+            if time.perf_counter() >= deadline or (at_point and self._is_decision(trainer, rung)):
+                break
+        outcome = Outcome(training_seconds=trainer.seconds, step=trainer.step, curve=trainer.curve)
+        if trainer.done:
+            outcome.model, outcome.metrics = self._score(trainer, gate)
+        else:
+            outcome.checkpoint = trainer.checkpoint()
+        return outcome
+
+    def _is_decision(self, trainer: Trainer, rung: float) -> bool:
+        limit = self.runtime_limit
+        too_slow = limit is not None and limit.objection(trainer.curve[-1], self.total_steps)
+        return trainer.step >= rung or bool(too_slow)
+
+    def _score(self, trainer: Trainer, gate: DeviceGate) -> tuple[bytes, Metrics]:
+        model, dataset = trainer.result(), trainer.problem.dataset
+        with gate.hold(alone=False):
+            metrics = error_metrics(model, dataset.validation, dataset.times)
+        latency = trajectory_latency if self.time_trajectories else row_latency
+        with gate.hold(alone=True):
+            metrics["latency"] = latency(model, dataset.validation, dataset.times)
+        metrics["parameter_count"] = model.parameter_count
+        model.history["validation"] = metrics
+        return model_bytes(model), metrics
+
+
+def _describe(error: Exception) -> str:
+    text = " ".join(str(error).split())[:400]
+    # torch's CPU allocator raises a plain RuntimeError.
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
+        return f"out of memory: {text}"
+    return f"{type(error).__name__}: {text}"

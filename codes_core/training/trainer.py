@@ -1,0 +1,174 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from codes_core.data.dataset import Split
+from codes_core.errors import Diverged
+from codes_core.evaluation.errors import finite, mean_errors
+from codes_core.evaluation.latency import synchronise
+from codes_core.model import Model
+from codes_core.tensor_file import pack, unpack
+from codes_core.training.batches import ShuffledEpochs, steps_per_epoch
+from codes_core.training.optimisers import (
+    averaged_weights,
+    learning_rate,
+    make_criterion,
+    make_optimiser,
+)
+from codes_core.training.problem import Problem
+
+CHECKPOINT_VERSION = 1
+FEWEST_CURVE_POINTS = 8
+_MONITOR_SHARE = 0.02  # rows scored for a point of a short run's curve, per row trained on
+
+
+class Trainer:
+    """Trains a model for `total_steps`, in as many calls to `advance` as its caller likes."""
+
+    def __init__(self, problem: Problem, model: Model, total_steps: int) -> None:
+        self.problem = problem
+        self.model = model
+        self.config = model.config
+        self.total_steps = total_steps
+        self.steps_per_epoch = steps_per_epoch(
+            type(model.network), self.config.batch_size, problem.dataset.train.states.shape
+        )
+        self.step = 0
+        self.seconds = 0.0  # spent on training steps
+        self.curve: list[dict[str, Any]] = []
+        self._best: dict[str, Tensor] = {}
+        self._criterion = make_criterion(self.config)
+        self._optimiser = make_optimiser(
+            self.config, list(model.parameters()), total_steps // self.steps_per_epoch
+        )
+        self._open_streams()
+
+    def _open_streams(self) -> None:
+        self._streams = [
+            (network, ShuffledEpochs(network, self.problem.resident, seed).stream(self.step))
+            for network, seed in zip(self.model.networks(), self.model.seeds, strict=True)
+        ]
+
+    @property
+    def done(self) -> bool:
+        return self.step >= self.total_steps
+
+    @property
+    def monitor_interval(self) -> int:
+        """Steps between two points of the learning curve."""
+        longest = self.config.monitor_epochs * self.steps_per_epoch
+        return min(longest, math.ceil(self.total_steps / FEWEST_CURVE_POINTS))
+
+    def advance(self, deadline: float = math.inf) -> bool:
+        """Train up to the curve's next point, and say whether it came before `deadline`.
+
+        The deadline is a `time.perf_counter` reading. At least one step is taken.
+        """
+        interval = self.monitor_interval
+        stop = min(self.total_steps, (self.step // interval + 1) * interval)
+        self.run_steps(stop, deadline)
+        if self.step == stop:
+            self._monitor()
+        return self.step == stop
+
+    def run_steps(self, stop: int, deadline: float = math.inf) -> None:
+        start = time.perf_counter()
+        self.model.train()
+        torch.set_flush_denormal(True)
+        try:
+            while True:
+                loss = self._take_step()
+                if self.step >= stop or time.perf_counter() >= deadline:
+                    break
+            synchronise(self.problem.device)
+        finally:
+            torch.set_flush_denormal(False)
+            self.model.eval()
+            self.seconds += time.perf_counter() - start
+        if not loss.isfinite():  # checked here, since reading it makes the host wait for a GPU
+            raise Diverged(f"the loss is {float(loss)} by step {self.step}")
+
+    def _take_step(self) -> Tensor:
+        rate = learning_rate(self.config, self.step, self.total_steps, self.steps_per_epoch)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate
+        self._optimiser.zero_grad()
+        for network, batches in self._streams:
+            loss = network.loss(next(batches), self._criterion)
+            loss.backward()
+        self._optimiser.step()
+        self.step += 1
+        return loss.detach()
+
+    def _sample(self, split: Split) -> Split:
+        """All of a split where points are `monitor_epochs` apart, else what a short run affords."""
+        epochs = self.monitor_interval / self.steps_per_epoch
+        if epochs >= self.config.monitor_epochs:
+            return split
+        affordable = max(8, _MONITOR_SHARE * epochs * len(self.problem.dataset.train))
+        return split[:: math.ceil(len(split) / affordable)]
+
+    def _monitor(self) -> None:
+        dataset, keep_best = self.problem.dataset, self.config.keep_best
+        validation = dataset.validation if keep_best else self._sample(dataset.validation)
+        with averaged_weights(self._optimiser):
+            train_mlae, _ = mean_errors(self.model, self._sample(dataset.train), dataset.times)
+            mlae, mae = mean_errors(self.model, validation, dataset.times)
+            earlier = [p["mlae"] for p in self.curve if p["mlae"] is not None]
+            if keep_best and mlae < min(earlier, default=math.inf):
+                self._best = copy.deepcopy(self.model.state_dict())
+        self.curve.append(
+            {
+                "step": self.step,
+                "epoch": self.step / self.steps_per_epoch,
+                "seconds": self.seconds,
+                "train_mlae": finite(train_mlae),
+                "mlae": finite(mlae),
+                "mae": finite(mae),
+            }
+        )
+
+    def result(self) -> Model:
+        """A copy of the model with the weights to score and save."""
+        with averaged_weights(self._optimiser):
+            model = copy.deepcopy(self.model)
+        if self._best:
+            model.load_state_dict(self._best)
+        model.history = {"steps": self.step, "seconds": self.seconds, "curve": list(self.curve)}
+        return model
+
+    def checkpoint(self) -> bytes:
+        optimiser = self._optimiser.state_dict()
+        parts = {"weights": self.model.state_dict(), "best": self._best} | {
+            str(index): state for index, state in optimiser["state"].items()
+        }
+        tensors = {f"{part}/{key}": t for part, state in parts.items() for key, t in state.items()}
+        header = {
+            "step": self.step,
+            "seconds": self.seconds,
+            "curve": self.curve,
+            "param_groups": optimiser["param_groups"],
+        }
+        return pack("checkpoint", CHECKPOINT_VERSION, tensors, header)
+
+    def restore(self, checkpoint: bytes) -> None:
+        """Go on exactly as the run that wrote `checkpoint` would have."""
+        tensors, header = unpack("checkpoint", CHECKPOINT_VERSION, checkpoint)
+        parts: dict[str, dict[str, Tensor]] = {}
+        for name, tensor in tensors.items():
+            part, key = name.split("/", 1)
+            parts.setdefault(part, {})[key] = tensor
+        self.model.load_state_dict(parts.pop("weights"))
+        self._best = parts.pop("best", {})
+        state = {int(index): values for index, values in parts.items()}
+        self._optimiser.load_state_dict({"state": state, "param_groups": header["param_groups"]})
+        self.step, self.seconds, self.curve = header["step"], header["seconds"], header["curve"]
+        self._open_streams()
