@@ -1,0 +1,1 @@
+"""The running system: store, coordinator, workers, controller, dashboard and command line."""

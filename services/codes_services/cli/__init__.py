@@ -1,0 +1,1 @@
+"""The `codes` command. Heavy packages are imported by the commands that need them."""

@@ -1,0 +1,100 @@
+"""Reaching the controller: a running service, or the same application inside this process."""
+
+from __future__ import annotations
+
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codes_core.data import DEMO_NAME, DEMO_PATH
+from codes_core.errors import InputError, unknown
+from codes_core.files import require_file, short_temp_folder
+from codes_services.client import Client, Json
+from codes_services.settings import Settings
+
+if TYPE_CHECKING:
+    from codes_core.data.dataset import Dataset
+    from codes_services.store.database import Database
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    settings: Settings
+    db: Database | None  # set where the controller is embedded
+
+    def find(self, name: str) -> Json:
+        """A tuning by its id, or by its name where only one has that name."""
+        try:
+            return self.client.tuning(name)
+        except InputError:
+            named = [tuning for tuning in self.client.tunings() if tuning["name"] == name]
+        if len(named) == 1:
+            return named[0]
+        if named:
+            ids = ", ".join(tuning["id"] for tuning in named)
+            raise InputError(f"several tunings are named {name!r}; give one of the ids {ids}")
+        raise InputError(f"there is no tuning {name!r}; `codes list` shows those there are")
+
+    def settle(self) -> None:
+        """Carry out a cancel or delete, where no coordinator runs that would."""
+        if self.db is not None:
+            from codes_services.coordinator.settle import settle_unless_led
+
+            settle_unless_led(self.db)
+
+    def registered(self, dataset: str) -> str:
+        """The service's name for DATASET, after uploading it if it is a file."""
+        if _is_path(dataset):
+            return self.client.upload(Path(dataset))
+        names = [entry["name"] for entry in self.client.datasets()]
+        if dataset not in names:
+            raise InputError(f"no such file, and {unknown('dataset', dataset, names)}")
+        return dataset
+
+
+@contextmanager
+def connect() -> Iterator[Connection]:
+    settings = Settings()
+    if settings.server is not None:
+        with closing(Client(settings.server, settings.token)) as client:
+            yield Connection(client, settings, None)
+        return
+    from codes_services.cli.http_server import serving
+    from codes_services.controller.app import create_app
+    from codes_services.store.database import Database
+
+    with ExitStack() as stack:
+        db = stack.enter_context(closing(Database(settings)))
+        # A socket in a private folder opens no port to the machine's other users.
+        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=short_temp_folder()))
+        path = Path(folder) / "controller"
+        stack.enter_context(
+            serving(create_app(db), socket.create_server(str(path), family=socket.AF_UNIX))
+        )
+        client = stack.enter_context(closing(Client("localhost", socket=path)))
+        yield Connection(client, settings, db)
+
+
+def open_dataset(dataset: str) -> Dataset:
+    from codes_core.data.hdf5 import read_dataset
+
+    if _is_path(dataset):
+        return read_dataset(dataset)
+    if dataset == DEMO_NAME:
+        return read_dataset(DEMO_PATH)
+    with connect() as connection, tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / "dataset.h5"
+        connection.client.download(f"/v1/datasets/{connection.registered(dataset)}/file", copy)
+        return read_dataset(copy, shown_as=dataset)
+
+
+def _is_path(dataset: str) -> bool:
+    path = Path(dataset)
+    if "/" in dataset:
+        require_file(path)
+    return path.is_file()

@@ -1,0 +1,46 @@
+"""The command's entry point: its list of commands, and how errors end it."""
+
+from __future__ import annotations
+
+import signal
+import sys
+
+import typer
+
+from codes_core.errors import InputError
+from codes_services.cli import data, manage, models, service, tune
+from codes_services.errors import ServiceError
+
+app = typer.Typer(
+    help="Tune neural surrogates for a stiff chemistry solver, for error and speed at once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(tune.tune)
+app.command("list")(manage.list_tunings)
+app.command()(manage.show)
+app.command()(manage.cancel)
+app.command()(tune.resume)
+app.command()(manage.delete)
+app.command()(manage.pull)
+app.command()(models.train)
+app.command()(models.evaluate)
+app.command()(service.serve)
+app.command()(service.worker)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
+    try:
+        app(prog_name="codes")
+    except (InputError, ServiceError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, ServiceError) else 2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""`codes train` and `codes evaluate`, which run in this process."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from codes_core.errors import Diverged, InputError
+from codes_services.cli import options, render
+from codes_services.cli.connection import open_dataset
+from codes_services.errors import ServiceError
+
+if TYPE_CHECKING:
+    from codes_core.training.trainer import Trainer
+
+_DEFAULT_BUDGET = "60s"
+_LINE_SECONDS = 5
+Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cuda if there is one]")]
+Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="CPU threads.")]
+
+
+def train(
+    dataset: options.DatasetName,
+    arch: Annotated[str, typer.Option(help="The architecture.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
+    config: Annotated[Path | None, typer.Option(help="Hyperparameters, as YAML or JSON.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="The paper's configuration for one of its datasets.")
+    ] = None,
+    budget: options.Budget = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the data.")] = None,
+    ensemble: Annotated[int, typer.Option(min=1, max=64, help="Members.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 42,
+    threads: Threads = 1,
+    device: Device = None,
+    time_unit: options.TimeUnit = None,
+    parameter_names: options.ParameterNames = None,
+    temperature: options.Temperature = None,
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """Train one model. Runs for 60s unless told."""
+    started = time.perf_counter()
+    from codes_core.data.options import DataOptions
+    from codes_core.files import read_yaml, write_file
+    from codes_core.schema import parse_duration
+    from codes_core.surrogates import presets
+    from codes_core.surrogates.registry import architecture_name
+
+    options.check_writable(out)
+    arch = architecture_name(arch)
+    seconds = parse_duration(budget or _DEFAULT_BUDGET) if budget or not epochs else None
+    values = read_yaml(config) if config else {}
+    data = options.with_facts(values.pop("data", None), time_unit, parameter_names, temperature)
+    data_options, trajectories = DataOptions.parse(data, "data"), open_dataset(dataset)
+
+    from codes_core.evaluation.errors import error_metrics
+    from codes_core.model_file import model_bytes
+    from codes_core.training.fit import fit
+    from codes_core.training.problem import Problem
+
+    problem = Problem(trajectories, data_options, _torch_device(device, threads))
+    values = (presets.preset(preset, arch) if preset else {}) | values
+    model = problem.new_model(arch, values, seed, ensemble)
+    if seconds is not None:  # start-up counts against the budget, but may not take it all
+        seconds -= min(time.perf_counter() - started, seconds / 2)
+    with _reporting_divergence("training diverged", "; try a lower learning_rate"):
+        model = fit(problem, model, epochs=epochs, seconds=seconds, on_progress=_progress())
+        metrics = error_metrics(model, problem.dataset.validation, problem.dataset.times)
+    model.history["validation"] = metrics
+    write_file(out, model_bytes(model))
+    if as_json:
+        about = {"model": str(out), "architecture": arch, "config": model.config.model_dump()}
+        return render.print_json(about | {"parameter_count": model.parameter_count} | model.history)
+    render.out.print(
+        f"Trained {arch} for {model.history['steps']:,} steps. On the validation split:"
+    )
+    _print_metrics(metrics, problem.transforms.error_unit)
+    return render.next_steps(render.out, str(out), dataset, bool(model.parameter_names))
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    dataset: options.DatasetName,
+    interval: Annotated[int, typer.Option(min=1, help="Time indices per rollout step.")] = 10,
+    threads: Threads = 1,
+    device: Device = None,
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """Score a model on a dataset's test split."""
+    from codes_core import load
+    from codes_core.evaluation.evaluate import evaluate as score
+
+    loaded = load(model, _torch_device(device, threads))
+    with _reporting_divergence("the model fails on this dataset"):
+        metrics = score(loaded, open_dataset(dataset), interval)
+    if as_json:
+        return render.print_json(metrics)
+    render.out.print(
+        f"{loaded.architecture}, {loaded.parameter_count:,} weights, on the test split:"
+    )
+    return _print_metrics(metrics, metrics["error_unit"])
+
+
+def _torch_device(device: str | None, threads: int | None) -> str:
+    import torch
+
+    if threads is not None:
+        torch.set_num_threads(threads)
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    usable = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
+    if device is not None and device.lower() not in usable:
+        raise InputError(f"there is no {device!r} here, only {', '.join(usable)}", "--device")
+    return (device or usable[0]).lower()
+
+
+@contextmanager
+def _reporting_divergence(what: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Diverged as error:
+        raise ServiceError(f"{what}: {error}{hint}") from None
+
+
+def _progress() -> Callable[[Trainer], None]:
+    printed = -math.inf
+
+    def show(trainer: Trainer) -> None:
+        nonlocal printed
+        if time.monotonic() - printed >= _LINE_SECONDS:
+            printed = time.monotonic()
+            mlae = render.number(trainer.curve[-1]["mlae"] if trainer.curve else None)
+            done = f"{trainer.step / trainer.total_steps:4.0%}"
+            render.err.print(f"{done}  step {trainer.step:,}  validation mLAE {mlae}")
+
+    return show
+
+
+def _print_metrics(metrics: dict[str, Any], unit: str) -> None:
+    names = {
+        "mlae": "mLAE",
+        "lae99": "LAE99",
+        "lae100": "LAE100",
+        "temperature_lae": "Temperature LAE",
+        "mlae_iterative": "Iterative mLAE",
+        "mlae_copy": "mLAE of copying the input",
+    }
+    rows = {
+        f"  {title}": "-" if metrics[key] is None else f"{metrics[key]:.3g} {unit}"
+        for key, title in names.items()
+    }
+    if "latency" in metrics:
+        rows["  Latency"] = f"{metrics['latency'] * 1e6:.3g} µs per row ({metrics['device']})"
+    render.facts(rows)

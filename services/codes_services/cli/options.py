@@ -1,0 +1,73 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from codes_core.errors import InputError
+
+if TYPE_CHECKING:
+    from codes_services.settings import Settings
+
+
+def _setting(name: str, text: str) -> Any:
+    """A flag that stands for a `CODES_*` variable, and sets it for child processes too."""
+    variable = f"CODES_{name.upper().replace('-', '_')}"
+
+    def export(value: str | None) -> None:
+        if value is not None:
+            os.environ[variable] = value
+
+    return typer.Option(f"--{name}", callback=export, help=f"{text} [env: {variable}]")
+
+
+Home = Annotated[str | None, _setting("home", "The folder of all local state.")]
+DatabaseUrl = Annotated[str | None, _setting("database-url", "Use PostgreSQL, not SQLite.")]
+RayAddress = Annotated[str | None, _setting("ray-address", "Use this Ray cluster (HOST:PORT).")]
+Token = Annotated[str | None, _setting("token", "The service's token.")]
+Server = Annotated[str | None, _setting("server", "Be a client of the service at this URL.")]
+
+DatasetName = Annotated[
+    str, typer.Argument(metavar="DATASET", help="A path, a registered name, or demo.")
+]
+TuningName = Annotated[str, typer.Argument(metavar="TUNING", help="A tuning's id or name.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Budget = Annotated[str | None, typer.Option(help="Wall time, such as 90s, 10m or 2h.")]
+Workers = Annotated[
+    int | None, typer.Option(min=0, max=4096, help="Local trials at once. [default: one per CPU]")
+]
+TimeUnit = Annotated[str | None, typer.Option(help="For a file without one, such as yr.")]
+ParameterNames = Annotated[str | None, typer.Option(help="For a file without them: G,Z.")]
+Temperature = Annotated[str | None, typer.Option(help="The label of the temperature column.")]
+
+
+def settings() -> Settings:
+    from codes_services.settings import Settings
+
+    return Settings()
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def with_facts(
+    data: Any, time_unit: str | None, parameter_names: str | None, temperature: str | None
+) -> Any:
+    """The `data` section of a file, with the flags that describe a dataset."""
+    names = parameter_names and [name.strip() for name in parameter_names.split(",")]
+    facts = given(time_unit=time_unit, parameter_names=names, temperature=temperature)
+    return (data or {}) | facts if isinstance(data, dict | None) else data
+
+
+def check_writable(path: Path) -> None:
+    """Find out before the work, not after it, that its result cannot be saved."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file", "--out")
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"cannot write {path}: {folder} is not a writable folder", "--out")

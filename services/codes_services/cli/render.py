@@ -1,0 +1,147 @@
+"""What the commands print. Users' text goes through `Text`, so it is never read as markup."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+Json = Mapping[str, Any]
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def print_json(value: Json) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3g}"
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}".removeprefix("0:")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for title in header:
+        result.add_column(Text(title), overflow="fold")
+    for row in rows:
+        result.add_row(*(Text(str(cell)) for cell in row))
+    return result
+
+
+def facts(rows: Mapping[str, object]) -> None:
+    width = max(map(len, rows))
+    for name, value in rows.items():
+        out.print(f"{name:<{width}}  {value}")
+
+
+def all_studies(tuning: Json) -> list[Json]:
+    return tuning["studies"] + ([tuning["final_training"]] if tuning["final_training"] else [])
+
+
+def headline(tuning: Json) -> str:
+    budget = tuning["spec"]["budget"]
+    time = clock(tuning["elapsed"]) + (f" of {clock(budget)}" if budget else "")
+    reason = f" ({tuning['reason']})" if tuning["reason"] else ""
+    return f"Tuning {tuning['id']} of {tuning['dataset']}: {tuning['state']}{reason}, {time}"
+
+
+def progress(tuning: Json) -> Group:
+    def row(study: Json) -> list[object]:
+        counts, planned = study["trials"], (study["plan"] or {}).get("trials")
+        stage = "" if study["stage"] == "search" else f" ({study['stage'].replace('_', '-')})"
+        return [
+            study["architecture"] + stage,
+            f"{sum(counts.values())}" + (f"/{planned}" if planned else ""),
+            *(counts[state] for state in ("running", "complete", "pruned", "failed")),
+            number(study["best_lae99"]),
+        ]
+
+    header = ["Study", "Trials", "Running", "Complete", "Pruned", "Failed", "Best LAE99"]
+    return Group(Text(headline(tuning)), table(header, map(row, all_studies(tuning))))
+
+
+def progress_line(tuning: Json) -> str:
+    """For a log, where nothing can be redrawn."""
+    studies = all_studies(tuning)
+    ended = sum(sum(s["trials"].values()) - s["trials"]["running"] for s in studies)
+    best = min((s["best_lae99"] for s in studies if s["best_lae99"] is not None), default=None)
+    return f"{headline(tuning)}, {ended} trials ended, best LAE99 {number(best)}"
+
+
+def result(tuning: Json, pareto: Json) -> None:
+    out.print(progress(tuning), soft_wrap=False)
+    for study in all_studies(tuning):
+        if study["state"] == "failed" and study["reason"]:
+            out.print(f"{study['architecture']} failed: {study['reason']}")
+    if pareto["front"]:
+        _front(tuning, pareto)
+    if tuning["chosen"]:
+        _chosen(tuning["chosen"], tuning["error_unit"])
+
+
+def _front(tuning: Json, pareto: Json) -> None:
+    def row(trial: Json) -> list[object]:
+        marks = [
+            mark
+            for mark, other in (("knee", pareto["knee"]), ("chosen", tuning["chosen"]))
+            if other
+            and (other["study_id"], other["number"]) == (trial["study_id"], trial["number"])
+        ]
+        metrics = trial["metrics"]
+        errors = (trial["lae99"], metrics["mlae"], metrics["mlae_iterative"])
+        return [
+            trial["architecture"],
+            trial["number"],
+            *map(number, errors),
+            number(trial["latency"] * 1e6),
+            f"{metrics['parameter_count']:,}",
+            ", ".join(marks),
+        ]
+
+    out.print(f"\nPareto front (validation split, errors in {tuning['error_unit']})")
+    header = ["Architecture", "Trial", "LAE99", "mLAE", "Rollout", "µs/row", "Weights", ""]
+    out.print(table(header, map(row, pareto["front"])), soft_wrap=False)
+    if figures := pareto["trade_off"]:
+        out.print(
+            f"Against the knee, the most accurate trial has {figures['error_percent']:.0f}% less "
+            f"error and takes {figures['time_percent']:.0f}% more time."
+        )
+
+
+def _chosen(chosen: Json, unit: str) -> None:
+    model, metrics = chosen["model"], chosen["model"]["metrics"]
+    settings = (
+        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}"
+        for k, v in model["params"].items() or chosen["params"].items()
+    )
+    out.print(
+        f"\nChosen: {chosen['architecture']} trial {chosen['number']}, "
+        f"trained for {model['total_steps']:,} steps\n  {', '.join(settings)}\n"
+        f"  Validation: mLAE {number(metrics['mlae'])}, LAE99 {number(metrics['lae99'])}, "
+        f"rollout {number(metrics['mlae_iterative'])} {unit} "
+        f"(copying the input: {number(metrics['mlae_copy'])}); "
+        f"{number(model['latency'] * 1e6)} µs per row"
+    )
+    if chosen["note"]:
+        out.print(f"  {chosen['note']}")
+
+
+def next_steps(console: Console, model: str, dataset: str, has_parameters: bool) -> None:
+    arguments = "state, dt, params" if has_parameters else "state, dt"
+    console.print(
+        f"\nSaved to {model}\nNext:\n"
+        f"  codes evaluate {shlex.quote(model)} {shlex.quote(dataset)}\n"
+        f"  in Python: codes_core.load({model!r}).predict({arguments})"
+    )

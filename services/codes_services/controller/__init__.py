@@ -1,0 +1,1 @@
+"""The REST service. It validates, stores and reads; it trains nothing."""

@@ -1,0 +1,51 @@
+"""The FastAPI application."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from sqlalchemy.exc import OperationalError
+
+from codes_core.errors import InputError, first_problem
+from codes_services.controller.routes import datasets, health, studies, tunings
+from codes_services.controller.views import Refusal
+from codes_services.guard import Guard, refusal
+from codes_services.store.database import Database
+from codes_services.store.errors import Conflict, NotFound, TooLarge
+
+_STATUS = {NotFound: 404, Conflict: 409, TooLarge: 413}
+
+
+def create_app(db: Database, token: str | None = None) -> FastAPI:
+    app = FastAPI(
+        title="codes-hpo",
+        version=version("codes-hpo"),
+        redoc_url=None,
+        responses={"4XX": {"model": Refusal}, 422: {"model": Refusal}},
+    )
+    app.state.db = db
+    for module in (health, datasets, tunings, studies):
+        app.include_router(module.router)
+    app.add_middleware(Guard, token=token, open_paths=("/healthz", "/readyz"))
+
+    @app.exception_handler(InputError)
+    def bad_input(_: Request, error: InputError) -> JSONResponse:
+        return refusal(_STATUS.get(type(error), 422), error.cause, error.field)
+
+    @app.exception_handler(RequestValidationError)
+    def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
+        # A location starts with body, path or query, which only matters if nothing follows.
+        problems = (
+            p | {"loc": p["loc"][:1] if p["type"] == "json_invalid" else p["loc"][1:] or p["loc"]}
+            for p in error.errors()
+        )
+        return bad_input(request, first_problem(problems))
+
+    @app.exception_handler(OperationalError)
+    def no_database(_: Request, error: OperationalError) -> JSONResponse:
+        return refusal(503, "the database cannot be reached")
+
+    return app

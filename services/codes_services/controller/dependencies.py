@@ -1,0 +1,32 @@
+"""What routes take from a request."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+
+from codes_services.store.database import Database
+from codes_services.store.tables import StudyRow, TuningRow
+from codes_services.store.tunings import find_study, find_tuning
+
+LARGEST_ID = 2**31 - 1
+
+
+async def _database(request: Request) -> Database:
+    return request.app.state.db
+
+
+Db = Annotated[Database, Depends(_database)]
+
+
+def _tuning(db: Db, id: Annotated[str, Path(pattern=r"^[^\x00]+$")]) -> TuningRow:
+    return find_tuning(db, id)
+
+
+def _study(db: Db, id: Annotated[int, Path(ge=0, le=LARGEST_ID)]) -> StudyRow:
+    return find_study(db, id)
+
+
+StoredTuning = Annotated[TuningRow, Depends(_tuning)]
+StoredStudy = Annotated[StudyRow, Depends(_study)]

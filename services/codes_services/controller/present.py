@@ -1,0 +1,82 @@
+"""From stored rows to the bodies of responses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC
+from typing import Any, TypeVar
+
+from codes_core.search.front import knee, mean_trade_off, pareto_front, trade_off
+from codes_services.controller import views
+from codes_services.store.database import Database
+from codes_services.store.tables import ACTIVE, Stage, StudyRow, TrialRow, TuningRow
+from codes_services.store.trials import Score, Tally, find_trials, scores, tallies
+from codes_services.store.tunings import studies_of
+
+T = TypeVar("T", bound=views.Trial)
+
+
+def trial(view: type[T], row: TrialRow, studies: Sequence[StudyRow], **extra: Any) -> T:
+    architecture = next(study.architecture for study in studies if study.id == row.study_id)
+    stored = {name: getattr(row, name) for name in view.model_fields if hasattr(row, name)}
+    return view(architecture=architecture, **stored, **extra)
+
+
+def _study(row: StudyRow, tuning: TuningRow, tally: Tally) -> views.Study:
+    stopped_with_tuning = row.state in ACTIVE and tuning.state not in ACTIVE
+    stored = {name: getattr(row, name) for name in views.Study.model_fields if hasattr(row, name)}
+    state = {"state": tuning.state} if stopped_with_tuning else {}
+    return views.Study(
+        **(stored | state), trials=tally.counts, seconds=tally.seconds, best_lae99=tally.best_lae99
+    )
+
+
+def tuning(db: Database, row: TuningRow) -> views.Tuning:
+    rows = studies_of(db, row.id)
+    counted = tallies(db, [study.id for study in rows])
+    studies = [_study(study, row, counted[study.id]) for study in rows]
+    chosen = None
+    if row.chosen is not None and row.state not in ACTIVE:
+        searched, model = find_trials(db, [row.chosen["trial"], row.chosen["model"]])
+        verdict = {key: row.chosen[key] for key in ("stable", "note")}
+        chosen = trial(
+            views.Chosen, searched, rows, model=trial(views.Trial, model, rows), **verdict
+        )
+    gpus = row.gpus_per_trial
+    return views.Tuning.model_validate(
+        {name: getattr(row, name) for name in ("id", "name", "state", "reason", "elapsed", "spec")}
+        | {
+            "dataset": row.spec["dataset"],
+            "error_unit": row.dataset["error_unit"],
+            "device": None if gpus is None else "cuda" if gpus else "cpu",
+            "created": row.created.replace(tzinfo=UTC),
+            "studies": [study for study in studies if study.stage != Stage.FINAL],
+            "final_training": next((s for s in studies if s.stage == Stage.FINAL), None),
+            "chosen": chosen,
+        }
+    )
+
+
+def pareto(db: Database, studies: Sequence[StudyRow], completed: Sequence[Score]) -> views.Pareto:
+    front = [trial(views.Trial, row, studies) for row in find_trials(db, pareto_front(completed))]
+    if not front:
+        return views.Pareto(front=[], knee=None, most_accurate=None, trade_off=None)
+    best, bend = front[0], knee(front)
+    return views.Pareto(front=front, knee=bend, most_accurate=best, trade_off=trade_off(best, bend))
+
+
+def tuning_pareto(db: Database, row: TuningRow) -> views.TuningPareto:
+    """The later stage trains longer, so only the search's trials are compared."""
+    studies = [study for study in studies_of(db, row.id) if study.stage == Stage.SEARCH]
+    completed = scores(db, [study.id for study in studies])
+    figures, on_a_front = {}, []
+    for study in studies:
+        front = pareto_front(score for score in completed if score.study_id == study.id)
+        on_a_front += front
+        if front and (figure := trade_off(front[0], knee(front))):
+            figures[study.architecture] = figure
+    return views.TuningPareto(
+        **dict(pareto(db, studies, on_a_front)),
+        study_trade_offs=figures,
+        mean_trade_off=mean_trade_off(list(figures.values())),
+    )

@@ -1,0 +1,68 @@
+"""Uploading, listing and downloading datasets."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Annotated
+
+import anyio
+from fastapi import APIRouter, Path, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+
+from codes_services.controller import views
+from codes_services.controller.dependencies import Db
+from codes_services.store.datasets import add_dataset, find_dataset, list_datasets
+from codes_services.store.errors import TooLarge
+from codes_services.store.tables import DatasetRow
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+MAX_UPLOAD_BYTES = 16 * 2**30
+Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+
+def _view(row: DatasetRow) -> views.Dataset:
+    return views.Dataset(name=row.name, **row.summary)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_UPLOAD_BYTES:
+        raise TooLarge(f"an upload may have {MAX_UPLOAD_BYTES / 2**30:g} GiB at most", "body")
+
+
+@router.put("/{name}", openapi_extra={"requestBody": {"required": True, "content": _FILE}})
+async def upload(db: Db, name: Name, request: Request) -> views.Dataset:
+    """Register the HDF5 file in the body. Tunings of an earlier file of that name keep theirs."""
+    _check_size(int(request.headers.get("content-length", 0)))
+    db.artifacts.datasets.mkdir(parents=True, exist_ok=True)
+    scratch = db.artifacts.datasets / f".{uuid.uuid4().hex}.upload"
+    try:
+        async with await anyio.open_file(scratch, "wb") as file:
+            size = 0
+            async for chunk in request.stream():
+                _check_size(size := size + len(chunk))
+                await file.write(chunk)
+        return _view(await run_in_threadpool(add_dataset, db, name, scratch))
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@router.get("")
+def index(db: Db) -> list[views.Dataset]:
+    """All registered datasets."""
+    return [_view(row) for row in list_datasets(db)]
+
+
+@router.get("/{name}")
+def show(db: Db, name: Name) -> views.Dataset:
+    """One dataset's shapes, names and units."""
+    return _view(find_dataset(db, name))
+
+
+@router.get("/{name}/file", response_class=FileResponse, responses={200: {"content": _FILE}})
+def download(db: Db, name: Name) -> FileResponse:
+    """The file as it was uploaded."""
+    path = db.artifacts.dataset(find_dataset(db, name).digest)
+    return FileResponse(path, media_type="application/octet-stream", filename=f"{name}.h5")

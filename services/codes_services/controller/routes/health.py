@@ -1,0 +1,47 @@
+"""Liveness, readiness and Prometheus metrics."""
+
+from __future__ import annotations
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+
+from codes_services.controller.dependencies import Db
+from codes_services.store.status import count_by_state, live_status
+from codes_services.store.tables import State, TrialRow, TrialState, TuningRow
+
+router = APIRouter(tags=["health"])
+
+
+@router.get("/healthz")
+async def live() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+def ready(db: Db) -> dict[str, str | bool | int]:
+    """The database answers, so tunings are accepted. They wait where there is no worker."""
+    status = live_status(db)
+    workers = status.workers if status else 0
+    return {"status": "ok", "coordinator": status is not None, "workers": workers}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(db: Db) -> PlainTextResponse:
+    """Tunings and trials by state, and workers."""
+    registry, status = CollectorRegistry(), live_status(db)
+    for name, counts, states in (
+        ("tunings", count_by_state(db, TuningRow), set(State) - {State.DELETED}),
+        ("trials", count_by_state(db, TrialRow), set(TrialState)),
+    ):
+        gauge = Gauge(f"codes_{name}", f"{name.title()} by state", ["state"], registry=registry)
+        for state in sorted(states):
+            gauge.labels(state).set(counts.get(state, 0))
+    for name, text, value in (
+        ("coordinator_up", "Whether a coordinator leads", status is not None),
+        ("workers", "Worker slots in the cluster", status.workers if status else 0),
+        ("workers_busy", "Worker slots that run a segment", status.busy if status else 0),
+    ):
+        Gauge(f"codes_{name}", text, registry=registry).set(value)
+    return PlainTextResponse(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

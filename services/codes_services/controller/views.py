@@ -1,0 +1,107 @@
+"""The bodies of responses."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from codes_core.search.front import TradeOff
+from codes_core.search.spec import TuningSpec
+from codes_services.store.tables import Stage, State, TrialState
+
+
+class Refusal(BaseModel):
+    detail: str
+    field: str | None = None
+    cause: str | None = None
+
+
+class Dataset(BaseModel):
+    name: str
+    digest: str = Field(description="SHA-256 of the file")
+    labels: list[str]
+    parameter_names: list[str]
+    time_unit: str | None
+    temperature: str | None
+    trajectories: dict[str, int]
+    n_timesteps: int
+    n_quantities: int
+    n_parameters: int
+    time_range: tuple[float, float]
+
+
+class Trial(BaseModel):
+    study_id: int
+    architecture: str
+    number: int
+    state: TrialState
+    reason: str | None = Field(description="Why it ended")
+    lae99: float | None = Field(description="On the validation split")
+    latency: float | None = Field(description="Seconds per row")
+    params: dict[str, Any] = Field(description="The searched values")
+    config: dict[str, Any] = Field(description="Those, and the values that the space fixes")
+    seconds: float = Field(description="Worker time spent")
+    training_seconds: float = Field(description="The part of that spent on training steps")
+    step: int
+    total_steps: int
+    metrics: dict[str, int | float | None] = Field(description="On the validation split")
+
+
+class TrialWithCurve(Trial):
+    curve: list[dict[str, int | float | None]]
+
+
+class TrialPage(BaseModel):
+    items: list[Trial]
+    next: str | None = Field(description="The path of the next page")
+
+
+class Study(BaseModel):
+    id: int
+    name: str = Field(description="Its name in Optuna")
+    architecture: str
+    stage: Stage
+    state: State
+    reason: str | None
+    trials: dict[str, int] = Field(description="Counts by state")
+    seconds: float
+    best_lae99: float | None
+    plan: dict[str, Any] | None = Field(description="Space, trial length and population")
+
+
+class Chosen(Trial):
+    """The chosen trial of the search."""
+
+    model: Trial = Field(description="The run whose model `pull` gives")
+    stable: bool = Field(description="Its rollout stays finite and beats copying the input")
+    note: str | None
+
+
+class Tuning(BaseModel):
+    id: str
+    name: str
+    state: State
+    reason: str | None
+    dataset: str
+    error_unit: str
+    device: str | None
+    created: datetime
+    elapsed: float = Field(description="Seconds of the budget that are spent")
+    spec: TuningSpec
+    studies: list[Study]
+    final_training: Study | None = Field(description="The longer run of the chosen configuration")
+    chosen: Chosen | None
+
+
+class Pareto(BaseModel):
+    front: list[Trial] = Field(description="By rising error")
+    knee: Trial | None
+    most_accurate: Trial | None
+    trade_off: TradeOff | None = Field(description="None where the knee is the most accurate")
+
+
+class TuningPareto(Pareto):
+    study_trade_offs: dict[str, TradeOff]
+    mean_trade_off: TradeOff | None

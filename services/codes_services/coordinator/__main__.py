@@ -1,0 +1,45 @@
+"""The coordinator's process. It reads Ray's address from standard input, and ends with that."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import sys
+import threading
+
+import optuna
+
+from codes_services.coordinator.loop import Coordinator
+from codes_services.coordinator.pool import Pool
+from codes_services.logs import configure_logs
+from codes_services.settings import Settings
+from codes_services.store.database import Database
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--only")
+    parser.add_argument("--since", type=float)
+    options = parser.parse_args()
+    configure_logs()
+    optuna.logging.set_verbosity(logging.WARNING)
+    db = Database(Settings())
+    address = sys.stdin.readline().strip()
+    if not address:
+        return
+    stopping = threading.Event()
+
+    def watch_parent() -> None:
+        sys.stdin.read()
+        stopping.set()
+        threading.Event().wait(10)  # for a call to Ray that will never return
+        os._exit(1)
+
+    threading.Thread(target=watch_parent, daemon=True).start()
+    Coordinator(db, Pool(address), options.only, options.since).run(stopping)
+    os._exit(0)  # Ray's own exit waits for a cluster that may be gone
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The unit of work between the runs, which decide, and the pool, which executes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codes_core.data.options import DataOptions
+from codes_core.training.segment import Outcome, Task
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The worker went away without an answer."""
+
+    cause: str
+
+
+# Takes the result, and the seconds since the job was sent.
+OnResult = Callable[[Outcome | Lost, float], None]
+
+
+@dataclass(eq=False)
+class Job:
+    task: Task
+    dataset: Path
+    options: DataOptions
+    on_result: OnResult
+    owner: str  # the tuning's id
+    started: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """CPUs and GPUs of each live node."""
+
+    nodes: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def has_gpu(self) -> bool:
+        return any(gpus for _, gpus in self.nodes)
+
+    def slots(self, gpus_per_trial: float) -> int:
+        """How many trials can run at once. Each takes one CPU."""
+        if not gpus_per_trial:
+            return sum(cpus for cpus, _ in self.nodes)
+        per_gpu = int(1 / gpus_per_trial + 1e-9)
+        return sum(min(cpus, gpus * per_gpu) for cpus, gpus in self.nodes)

@@ -1,0 +1,193 @@
+"""A planned study's trials: starting them, and recording what their segments bring."""
+
+from __future__ import annotations
+
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+from codes_core.files import write_file
+from codes_core.search import paper
+from codes_core.search.plan import StudyPlan
+from codes_core.search.pruning import RuntimeLimit, hyperband_rungs
+from codes_core.search.spec import TuningSpec
+from codes_core.surrogates.registry import surrogate_class
+from codes_core.training.batches import steps_per_epoch
+from codes_core.training.segment import SEGMENT_SECONDS, Outcome, Segment
+from codes_services.coordinator.jobs import Lost
+from codes_services.coordinator.search import Search
+from codes_services.store.database import Database
+from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TrialState, TuningRow
+from codes_services.store.trials import page_of_trials
+from codes_services.store.tunings import save
+
+log = logging.getLogger(__name__)
+
+MAX_LOSSES = 3  # of a worker in a row, after which the trial is taken to be the cause
+MAX_FAILURES_IN_A_ROW = 25
+
+
+def epoch_steps(tuning: TuningRow, architecture: str, config: dict[str, object]) -> int:
+    surrogate = surrogate_class(architecture)
+    shape = (tuning.dataset["trajectories"]["train"], tuning.dataset["n_timesteps"])
+    return steps_per_epoch(surrogate, surrogate.config_class.parse(config).batch_size, shape)
+
+
+class StudyRun:
+    """Our row is always written before Optuna is told, so the two can be reconciled."""
+
+    def __init__(self, db: Database, tuning: TuningRow, spec: TuningSpec, row: StudyRow) -> None:
+        self.db, self.tuning, self.spec, self.row = db, tuning, spec, row
+        self.plan = StudyPlan.model_validate(row.plan)
+        self.search = Search(db, row, spec, self.plan)
+        trials = {trial.number: trial for trial in page_of_trials(db, row.id)}
+        self.started = len(trials)
+        self.seconds = sum(trial.seconds for trial in trials.values())
+        self.running = {n: t for n, t in trials.items() if t.state == TrialState.RUNNING}
+        self.waiting = list(self.running)  # those with no segment on a worker
+        self.completed: list[TrialRow] = []
+        self._complete_seconds = 0.0
+        self._failures_in_a_row = 0
+        self._limit: RuntimeLimit | None = None
+        ended = [trial for trial in trials.values() if trial.position is not None]
+        for trial in sorted(ended, key=lambda trial: trial.position or 0):
+            self._count(trial)
+        for number in self.search.open_numbers:
+            if number not in trials:
+                self._adopt(number)
+            elif number not in self.running:
+                self._tell(trials[number])
+
+    @property
+    def trials_left(self) -> float:
+        if self.row.state == State.FAILED:
+            return 0
+        return (self.plan.trials or math.inf) - self.started
+
+    @property
+    def trial_seconds(self) -> float:
+        """What the next trial is expected to take."""
+        done = len(self.completed)
+        return self._complete_seconds / done if done else self.plan.trial_seconds
+
+    def start_trial(self) -> None:
+        self._adopt(self.search.ask())
+
+    def _adopt(self, number: int) -> None:
+        params, config = self.search.draw(number)
+        steps = self.plan.steps
+        if self.plan.epochs:
+            steps = self.plan.epochs * epoch_steps(self.tuning, self.row.architecture, config)
+        trial = TrialRow(
+            study_id=self.row.id, number=number, params=params, config=config, total_steps=steps
+        )
+        save(self.db, trial)
+        self.started += 1
+        self.running[number] = trial
+        self.waiting.append(number)
+
+    def next_segment(self, seconds_left: float) -> tuple[TrialRow, Segment]:
+        trial = self.running[self.waiting.pop(0)]
+        checkpoint = self._checkpoint(trial)
+        return trial, Segment(
+            self.row.architecture,
+            trial.config,
+            self.spec.seed,
+            total_steps=trial.total_steps,
+            checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
+            max_seconds=min(SEGMENT_SECONDS, seconds_left),
+            rungs=hyperband_rungs() if self._uses_hyperband else (),
+            runtime_limit=self._limit,
+            time_trajectories=self.spec.protocol == "paper",
+        )
+
+    @property
+    def _uses_hyperband(self) -> bool:
+        return self.spec.objective == "error" and self.row.stage != Stage.FINAL
+
+    def record(self, trial: TrialRow, result: Outcome | Lost, seconds: float) -> None:
+        """`seconds` is the time since the segment was sent, for a worker that cannot say."""
+        spent = seconds if isinstance(result, Lost) else result.seconds
+        trial.seconds += spent
+        self.seconds += spent
+        if isinstance(result, Lost):
+            trial.losses += 1
+            if trial.losses >= MAX_LOSSES:
+                return self.end(trial, TrialState.FAILED, f"{result.cause} ({MAX_LOSSES} times)")
+        elif result.error is not None:
+            return self.end(trial, TrialState.FAILED, result.error)
+        else:
+            objection = self._take_progress(trial, result)
+            if result.model is not None:
+                return self._complete(trial, result.model, result)
+            if objection is not None:
+                return self.end(trial, TrialState.PRUNED, objection)
+            write_file(self._checkpoint(trial), result.checkpoint or b"")
+        save(self.db, trial)
+        self.waiting.append(trial.number)
+        return None
+
+    def _take_progress(self, trial: TrialRow, outcome: Outcome) -> str | None:
+        """Returns why the trial should be pruned, if it should."""
+        points = outcome.curve[len(trial.curve) :]
+        trial.step, trial.curve, trial.losses = outcome.step, outcome.curve, 0
+        trial.training_seconds = outcome.training_seconds
+        if points and self._uses_hyperband:
+            behind = self.search.should_prune(trial, list(points))
+            if points[-1]["mlae"] is None:
+                return "its validation mLAE is not finite"
+            if behind:
+                return f"Hyperband: behind other trials at step {points[-1]['step']}"
+        if points and self._limit is not None:
+            return self._limit.objection(points[-1], trial.total_steps)
+        return None
+
+    def _complete(self, trial: TrialRow, model: bytes, outcome: Outcome) -> None:
+        write_file(self.db.artifacts.model(self.tuning.id, self.row.id, trial.number), model)
+        trial.metrics = dict[str, Any](outcome.metrics)
+        trial.lae99, trial.latency = trial.metrics["lae99"], trial.metrics["latency"]
+        if self.tuning.dataset["error_unit"] == "dex":
+            trial.lae99 = min(trial.metrics["lae99"], paper.LARGEST_LAE99)
+        self.end(trial, TrialState.COMPLETE, f"trained for all {trial.total_steps} steps")
+
+    def end(self, trial: TrialRow, state: TrialState, reason: str) -> None:
+        trial.state, trial.reason = state, reason
+        trial.position = self.started - len(self.running)
+        save(self.db, trial)
+        del self.running[trial.number]
+        self._tell(trial)
+        self._count(trial)
+        log.info("%s trial %d %s: %s", self.row.name, trial.number, state, reason)
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and self.trials_left:
+            self.set_state(
+                State.FAILED, f"{MAX_FAILURES_IN_A_ROW} trials in a row failed: {reason}"
+            )
+
+    def prune_all(self, reason: str, waiting_only: bool = False) -> None:
+        for number in list(self.waiting if waiting_only else self.running):
+            self.end(self.running[number], TrialState.PRUNED, reason)
+        self.waiting.clear()
+
+    def set_state(self, state: State, reason: str | None = None) -> None:
+        if self.row.state not in (state, State.FAILED):
+            self.row.state, self.row.reason = state, reason
+            save(self.db, self.row)
+
+    def _tell(self, trial: TrialRow) -> None:
+        self._checkpoint(trial).unlink(missing_ok=True)
+        self.search.tell(trial)
+
+    def _count(self, trial: TrialRow) -> None:
+        failed = trial.state == TrialState.FAILED
+        self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
+        if trial.state != TrialState.COMPLETE:
+            return
+        self.completed.append(trial)
+        self._complete_seconds += trial.seconds
+        if self._limit is None and (self.spec.protocol, self.spec.objective) == ("paper", "pareto"):
+            durations = [done.curve[-1]["seconds"] for done in self.completed]
+            self._limit = RuntimeLimit.after(durations, self.plan.trials or 0)
+
+    def _checkpoint(self, trial: TrialRow) -> Path:
+        return self.db.artifacts.checkpoint(self.tuning.id, self.row.id, trial.number)

@@ -1,0 +1,100 @@
+"""Opening the database, and bringing its schema up to date."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.orm import sessionmaker
+
+from codes_core.errors import InputError
+from codes_services.settings import Settings
+from codes_services.store.artifacts import Artifacts
+from codes_services.store.locks import Lock
+
+if TYPE_CHECKING:
+    from optuna.storages import RDBStorage
+
+VERSION_TABLE = "codes_alembic_version"
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.artifacts = Artifacts(settings.home / "artifacts")
+        self.url = _url(settings)
+        sqlite = self.url.get_backend_name() == "sqlite"
+        self._options: dict[str, Any] = {
+            "pool_pre_ping": not sqlite,
+            "connect_args": {"timeout": 60} if sqlite else {"connect_timeout": 10},
+        }
+        self.engine = _tuned(create_engine(self.url, **self._options))
+        self.sessions = sessionmaker(self.engine, expire_on_commit=False)
+        try:
+            self._migrate()
+        except OperationalError as error:
+            cause = str(error.orig).strip().splitlines()[0]
+            raise InputError(f"cannot open {self.url}: {cause}", "CODES_DATABASE_URL") from None
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "codes_services.store:migrations")
+        with self.lock("schema").held(), self.engine.begin() as connection:
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN")  # the driver opens none for schema changes
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+    def lock(self, name: str) -> Lock:
+        return Lock(self.engine, name)
+
+    @cached_property
+    def optuna_storage(self) -> RDBStorage:
+        from optuna.storages import RDBStorage  # the client commands start faster without it
+
+        with self.lock("schema").held():  # processes that start together race to create it
+            url = self.url.render_as_string(hide_password=False)
+            storage = RDBStorage(url, engine_kwargs=self._options)
+        if self.url.get_backend_name() == "sqlite":
+            event.listen(storage.engine, "connect", _commit_without_waiting)
+            storage.engine.dispose()
+        return storage
+
+    def close(self) -> None:
+        self.engine.dispose()
+        if "optuna_storage" in vars(self):
+            self.optuna_storage.engine.dispose()
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.home / "codes.db"))
+    try:
+        url = make_url(settings.database_url)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg2")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(database=str(Path(str(url.database)).absolute()))
+    raise InputError(
+        "must look like postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE",
+        "CODES_DATABASE_URL",
+    )
+
+
+def _tuned(engine: Engine) -> Engine:
+    if engine.dialect.name == "sqlite":
+        event.listen(engine, "connect", lambda link, _: link.execute("PRAGMA foreign_keys = ON"))
+    return engine
+
+
+def _commit_without_waiting(link: Any, _: object) -> None:
+    """Optuna commits dozens of times per trial. Our own commit, which follows, syncs them all."""
+    link.execute("PRAGMA synchronous = NORMAL")

@@ -1,0 +1,73 @@
+"""Reading trials. Requests read our own table, since loading an Optuna study takes seconds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlalchemy import func, select, tuple_
+
+from codes_services.store.database import Database
+from codes_services.store.errors import NotFound
+from codes_services.store.tables import TrialRow, TrialState
+
+
+class Score(NamedTuple):
+    study_id: int
+    number: int
+    lae99: float
+    latency: float
+
+
+@dataclass
+class Tally:
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(TrialState, 0))
+    seconds: float = 0.0
+    best_lae99: float | None = None
+
+
+def page_of_trials(
+    db: Database, study_id: int, start: int = 0, limit: int | None = None
+) -> Sequence[TrialRow]:
+    query = select(TrialRow).where(TrialRow.study_id == study_id, TrialRow.number >= start)
+    with db.sessions() as session:
+        return session.scalars(query.order_by(TrialRow.number).limit(limit)).all()
+
+
+def find_trials(db: Database, keys: Sequence[Sequence[float]]) -> list[TrialRow]:
+    """Trials in the order of `keys`, which each start with a study's id and a trial's number."""
+    wanted = [(key[0], key[1]) for key in keys]
+    query = select(TrialRow).where(tuple_(TrialRow.study_id, TrialRow.number).in_(wanted))
+    with db.sessions() as session:
+        found = {(row.study_id, row.number): row for row in session.scalars(query)}
+    for study_id, number in set(wanted) - set(found):
+        raise NotFound(f"study {study_id} has no trial {number}", "number")
+    return [found[int(study_id), int(number)] for study_id, number in wanted]
+
+
+def scores(db: Database, study_ids: Collection[int]) -> list[Score]:
+    """The complete trials, each study's in the order of their completion."""
+    query = (
+        select(TrialRow.study_id, TrialRow.number, TrialRow.lae99, TrialRow.latency)
+        .where(TrialRow.study_id.in_(study_ids), TrialRow.state == TrialState.COMPLETE)
+        .order_by(TrialRow.position)
+    )
+    with db.engine.connect() as connection:
+        return list(map(Score._make, connection.execute(query).all()))
+
+
+def tallies(db: Database, study_ids: Collection[int]) -> dict[int, Tally]:
+    groups = (TrialRow.study_id, TrialRow.state)
+    query = select(*groups, func.count(), func.sum(TrialRow.seconds), func.min(TrialRow.lae99))
+    result: dict[int, Tally] = defaultdict(Tally)
+    with db.engine.connect() as connection:
+        rows = connection.execute(query.where(TrialRow.study_id.in_(study_ids)).group_by(*groups))
+        for study_id, state, count, seconds, best in rows:
+            tally = result[study_id]
+            tally.counts[state] = count
+            tally.seconds += seconds
+            if state == TrialState.COMPLETE:
+                tally.best_lae99 = best
+    return result

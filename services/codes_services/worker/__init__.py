@@ -1,0 +1,1 @@
+"""Ray nodes and the actors on them. They hold no credentials of ours and no state."""

@@ -1,0 +1,44 @@
+"""The Ray actor that fills one slot of a worker. It keeps nothing but caches."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+import ray
+import torch
+
+from codes_core.data.options import DataOptions
+from codes_core.training.gate import DeviceGate
+from codes_core.training.problem import Problem
+from codes_core.training.segment import Outcome, Task
+
+_CACHED_DATASETS = 2
+
+
+class Slot:
+    def __init__(self, gpus: float) -> None:
+        torch.set_num_threads(1)
+        self._device = "cuda" if gpus else "cpu"
+        self._problems: dict[tuple[str, str], Problem] = {}
+        self._gate = DeviceGate()
+        if 0 < gpus < 1:
+            name = f"codes-{os.getuid()}-{torch.cuda.get_device_properties(0).uuid}.lock"
+            self._gate = DeviceGate(Path(tempfile.gettempdir()) / name)
+
+    def ready(self) -> None:
+        """Returns once the slow imports are done, the ones that an optimiser makes included."""
+        torch.optim.SGD([torch.zeros(1, device=self._device)])
+
+    def run(self, task: Task, data: list[ray.ObjectRef], options: DataOptions) -> Outcome:
+        """`data` comes in a list so that Ray fetches it only when it is not cached here."""
+        key = (data[0].hex(), options.model_dump_json())
+        problem = self._problems.pop(key, None) or Problem(ray.get(data[0]), options, self._device)
+        self._problems[key] = problem
+        if len(self._problems) > _CACHED_DATASETS:
+            del self._problems[next(iter(self._problems))]
+        outcome = task.run(problem, self._gate)
+        if self._device == "cuda":
+            torch.cuda.empty_cache()
+        return outcome
