@@ -36,7 +36,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def short_temp_folder() -> str:
     """A place for sockets, whose paths may have 107 bytes. Ray's take up most of those."""
     folder = tempfile.gettempdir()
-    return folder if len(folder) <= 20 else "/tmp"
+    return folder if len(folder) <= 16 else "/tmp"
 
 
 def file_digest(path: Path) -> str:

@@ -65,6 +65,10 @@ class SteadyStateNSGAII(NSGAIISampler):
     ) -> dict[str, Any]:
         for _ in range(_TRIES_FOR_A_NEW_CHILD):
             child = super().sample_relative(study, trial, search_space)
+            # Mutated values are drawn here, since a draw can give the parent's value back.
+            for name, distribution in search_space.items():
+                if name not in child:
+                    child[name] = self.sample_independent(study, trial, name, distribution)
             if fingerprint(child) not in self._tried:
                 break
         return child

@@ -28,7 +28,9 @@ def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow]) -> dict[str, A
     if not is_stable(model.metrics):
         note = _UNSTABLE
     elif model is chosen:
-        why = "gave no better model" if longer else "did not take place or did not finish"
+        why = "did not take place or did not finish"
+        if longer:
+            why = "gave no model that is more accurate and can be iterated"
         note = f"The longer training {why}, so this is the trial's own model."
     return {
         "trial": [chosen.study_id, chosen.number],

@@ -1,0 +1,53 @@
+"""The share of the workers' time that goes into training steps, with trials of about 10 s.
+
+It runs on PostgreSQL and a Ray cluster of two nodes: `python -m benchmarks.utilisation`.
+Everything else counts as idle: asking and telling, transfers, set-up, monitoring, scoring, timing.
+"""
+
+import argparse
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import optuna
+
+from tests.support.postgres import Postgres
+from tests.support.processes import Service
+
+WORKERS = 2
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=5, help="per architecture")
+    trials = parser.parse_args().trials
+    with tempfile.TemporaryDirectory() as folder, closing(Postgres()) as postgres:
+        url = postgres.new_database()
+        with closing(Service(Path(folder), database_url=url, token="benchmark")) as service:
+            service.wait_until_leading()
+            for _ in range(WORKERS):
+                service.add_worker()
+            spec = {"dataset": "demo", "trials": trials, "trial_time": "10s"}
+            *_, tuning = service.client.watch(service.client.launch(spec)["id"])
+            storage = url.replace("postgresql:", "postgresql+psycopg2:")
+            spans = [
+                (seen.datetime_start.timestamp(), seen.datetime_complete.timestamp(), ours)
+                for study in tuning["studies"]
+                for seen, ours in zip(
+                    optuna.load_study(study_name=study["name"], storage=storage).trials,
+                    service.client.trials(study["id"]),
+                    strict=True,
+                )
+            ]
+    # Up to the start of the last trial, after which there is not enough work for all.
+    first, last = min(span[0] for span in spans), max(span[0] for span in spans)
+    available = WORKERS * (last - first)
+    for title, key in (("in training steps", "training_seconds"), ("in a segment", "seconds")):
+        busy = sum(t[key] * (min(end, last) - start) / (end - start) for start, end, t in spans)
+        print(f"{busy / available:.1%} of the workers' time {title}")
+    mean = sum(t["seconds"] for *_, t in spans) / len(spans)
+    print(f"{len(spans)} trials of {mean:.1f} s on average, {WORKERS} workers")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from codes_core.data.hdf5 import read_dataset
+from codes_core.data.options import DataOptions
+from codes_core.training.problem import Problem
+from tests.support import datasets, needs
+from tests.support.postgres import Postgres, programs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def dataset_of(tmp_path):
+    return lambda content: read_dataset(datasets.write(tmp_path / "data.h5", content))
+
+
+@pytest.fixture
+def problem_of(dataset_of):
+    return lambda content, **options: Problem(dataset_of(content), DataOptions(**options))
+
+
+@pytest.fixture
+def problem(problem_of):
+    return problem_of(datasets.decay(parametric=True))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if programs() is None:
+        needs.lacking("PostgreSQL")
+    server = Postgres()
+    yield server
+    server.close()

@@ -1,0 +1,124 @@
+"""The embedded default: SQLite and a local Ray."""
+
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import codes_core
+from codes_services.store.trials import page_of_trials
+from codes_services.store.tunings import list_tunings
+from tests.support import datasets, needs
+from tests.support.processes import CODES, Command, alive, codes, codes_json, wait_for
+
+
+def test_help_imports_neither_torch_nor_ray():
+    command = [sys.executable, "-X", "importtime", CODES, "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "ray", "optuna", "sqlalchemy"}
+
+
+def test_a_tuning_touches_loopback_alone_and_saves_its_model(env, decay_file, tmp_path):
+    trace, spec = tmp_path / "trace", tmp_path / "spec.yaml"
+    spec.write_text("dataset: decay.h5\nepochs: 30\nspaces:\n  all: {weight_decay: 1e-5}\n")
+    tracing = [
+        needs.program("strace"),
+        "-fqq",
+        "--seccomp-bpf",
+        "-etrace=connect,bind",
+        "-o",
+        trace,
+    ]
+    tune = [CODES, "tune", "--spec", spec, "--arch", "FCNN", "--trials", "3", "--name", "[b]old"]
+    done = subprocess.run([*tracing, *tune], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert "0 trials ended" in done.stderr
+    assert all(part in done.stdout for part in ("Pareto front", "Chosen:", "codes evaluate"))
+    model = codes_core.load(re.search(r"Saved to (\S+)", done.stdout)[1])
+    assert (model.config.weight_decay, model.time_unit) == (1e-5, "yr")
+    assert "[b]old" in codes("list", env=env).stdout
+    assert codes("show", "[b]old", "--trials", env=env).stdout.count("trained for all") == 3
+
+
+def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file, tmp_path):
+    arguments = ("tune", decay_file, "--arch=fcnn", "--trials=8", "--epochs=200", "--workers=1")
+    tune = Command(*arguments, env=env, log=tmp_path / "log")
+    wait_for(lambda: [t for t in page_of_trials(db, 1) if t.state == "complete"], "a result")
+    before, processes = page_of_trials(db, 1)[0], tune.descendants()
+    tune.process.send_signal(signal.SIGINT)
+    assert tune.process.wait(60) == 130
+    wait_for(lambda: not alive(processes), "Ray's processes to end")
+    (tuning,) = list_tunings(db)
+    assert tuning.state == "paused"
+    assert f"codes resume {tuning.id}" in tune.log.read_text()
+    resumed = codes_json("resume", tuning.id, env=env)
+    assert resumed["studies"][0]["trials"] == {
+        "running": 0,
+        "complete": 8,
+        "pruned": 0,
+        "failed": 0,
+    }
+    assert page_of_trials(db, 1)[0].latency == before.latency
+
+
+def test_train_then_evaluate_with_facts_from_flags(env, tmp_path):
+    content = datasets.decay(parametric=True) | {"labels": ["heat", "A", "B"]}
+    bare = {k: v for k, v in content.items() if k not in ("time_unit", "parameter_names")}
+    data, model = datasets.write(tmp_path / "bare.h5", bare), tmp_path / "new folder" / "model"
+    (tmp_path / "config.yaml").write_text("hidden_width: 24\nbatch_size: 64\nlearning_rate: 1e-2\n")
+    flags = ("--time-unit=Myr", "--parameter-names=G, Z", "--temperature=heat", "--ensemble=2")
+    how = ("--arch=fcnn", "--epochs=20", "--config", tmp_path / "config.yaml", "--out", model)
+    codes("train", data, *how, *flags, env=env)
+    loaded = codes_core.load(model)
+    assert (loaded.time_unit, loaded.parameter_names, loaded.seeds) == ("Myr", ["G", "Z"], [42, 43])
+    metrics = codes_json("evaluate", model, data, env=env)
+    assert 0 < metrics["temperature_lae"] < metrics["lae99"]
+    assert metrics["mlae"] < metrics["mlae_copy"] / 2
+
+
+def test_data_info(env):
+    info = codes_json("data", "info", "demo", env=env)
+    assert info["trajectories"] == {"train": 1433, "validation": 204, "test": 411}
+    assert (info["time_grid"], info["time_unit"], info["temperature"]) == (
+        "logarithmic",
+        "yr",
+        "Tgas",
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("tune missing.h5", "no such file"),
+        ("tune text.h5", "text.h5 is not an HDF5 file"),
+        ("tune demo --arch gpt", "unknown architecture 'gpt'"),
+        ("tune demo --spec text.h5", "must hold `name: value` lines"),
+        ("tune demo --out .", "is a folder"),
+        ("train demo --arch lp --out m --budget 1y", "not a duration"),
+        ("evaluate text.h5 demo", "not a model file"),
+        ("show nothing", "there is no tuning 'nothing'"),
+        ("serve --host 0.0.0.0", "needs a token"),
+        ("worker --address 127.0.0.1:9", "no Ray head answers"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(env, db, tmp_path, command, cause):
+    (tmp_path / "text.h5").write_text("not data")
+    done = codes(*command.split(), env=env, status=2, cwd=tmp_path)
+    assert cause in done.stderr
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert not list_tunings(db)
+
+
+def test_a_worker_counts_only_the_cpus_that_slurm_allots(env):
+    code = "from codes_services.worker.node_main import allotted_cpus; print(allotted_cpus())"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], env=env | {"SLURM_CPUS_PER_TASK": "1"}
+    )
+    assert int(printed) == 1

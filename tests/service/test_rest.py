@@ -1,0 +1,79 @@
+import pytest
+
+from codes_services.controller.routes import datasets as dataset_routes
+from tests.support.datasets import decay, write
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "field", "cause"),
+    [
+        ({"dataset": "nothing"}, 404, "dataset", "unknown dataset 'nothing'"),
+        ({"dataset": "/etc/hostname"}, 404, "dataset", "unknown dataset"),
+        ({"architectures": ["gpt"]}, 422, "architectures", "unknown architecture 'gpt'"),
+        ({"architectures": []}, 422, "architectures", "at least 1"),
+        ({"trails": 3}, 422, "trails", "unknown field"),
+        ({"trials": 0}, 422, "trials", "greater than or equal to 1"),
+        ({"budget": "soon"}, 422, "budget", "not a duration"),
+        ({"epochs": 1, "trial_time": "1s"}, 422, "trial_time", "either"),
+        ({"data": {"temperature": "T"}}, 422, "data.temperature", "unknown label"),
+        ({"data": {"parameter_names": ["G"]}}, 422, "data.parameter_names", "1 names for 0"),
+        ({"spaces": {"lp": {"degree": {"low": 3, "high": 2}}}}, 422, "spaces.lp.degree", "empty"),
+    ],
+)
+def test_a_bad_tuning_is_refused_and_not_stored(api, change, status, field, cause):
+    response = api.post("/v1/tunings", json={"dataset": "demo"} | change)
+    assert (response.status_code, response.json()["field"]) == (status, field)
+    assert cause in response.json()["cause"]
+    assert api.get("/v1/tunings").json() == []
+
+
+def test_a_bad_upload_leaves_the_earlier_dataset_and_no_file(api, db, decay_file, monkeypatch):
+    good = decay_file.read_bytes()
+    assert api.put("/v1/datasets/mine", content=good).json()["labels"] == ["Tgas", "A", "B"]
+    for content, cause in ((good[:5000], "mine is truncated"), (b"", "mine is not an HDF5 file")):
+        response = api.put("/v1/datasets/mine", content=content)
+        assert response.status_code == 422
+        assert cause in response.json()["cause"]
+    assert api.put("/v1/datasets/demo", content=good).status_code == 409
+    assert api.put("/v1/datasets/..hidden", content=good).status_code == 422
+    monkeypatch.setattr(dataset_routes, "MAX_UPLOAD_BYTES", 100)
+    assert api.put("/v1/datasets/mine", content=iter([good[:200]])).status_code == 413
+    assert api.get("/v1/datasets/mine/file").content == good
+    assert [d["name"] for d in api.get("/v1/datasets").json()] == ["demo", "mine"]
+    assert len(list(db.artifacts.datasets.iterdir())) == 1
+
+
+def test_a_new_upload_keeps_the_file_of_an_earlier_tuning(api, db, decay_file, tmp_path):
+    first = api.put("/v1/datasets/mine", content=decay_file.read_bytes()).json()
+    other = write(tmp_path / "other.h5", decay(parametric=True))
+    assert api.put("/v1/datasets/mine", content=other.read_bytes()).json()["n_parameters"] == 2
+    assert db.artifacts.dataset(first["digest"]).read_bytes() == decay_file.read_bytes()
+
+
+def test_a_tuning_moves_between_states_as_asked(api):
+    tuning = api.post("/v1/tunings", json={"dataset": "demo", "architectures": ["LP"]}).json()
+    path, study = f"/v1/tunings/{tuning['id']}", f"/v1/studies/{tuning['studies'][0]['id']}"
+    assert (tuning["state"], tuning["reason"]) == ("queued", "waiting for a coordinator")
+    assert api.get(f"{path}/pareto").json()["front"] == []
+    assert api.get(f"{study}/hypervolume").json()["values"] == []
+    assert api.get(f"{study}/trials/0/model").status_code == 404
+    assert api.get(f"{path}/model").status_code == api.delete(path).status_code == 409
+    states = [
+        api.post(f"{path}/{action}").json()["state"] for action in ("pause", "resume", "cancel")
+    ]
+    assert states == ["paused", "queued", "cancelled"]
+    assert 'codes_tunings{state="cancelled"} 1.0' in api.get("/metrics").text
+    assert api.delete(path).status_code == 204
+    assert api.get(path).status_code == api.get(f"{study}/trials").status_code == 404
+
+
+def test_health_and_documentation(api):
+    assert api.get("/healthz").status_code == api.get("/docs").status_code == 200
+    assert api.get("/readyz").json() == {"status": "ok", "coordinator": False, "workers": 0}
+    assert "/v1/studies/{id}/hypervolume" in api.get("/openapi.json").json()["paths"]
+
+
+@pytest.mark.parametrize("header", [{"Origin": "http://other.example"}, {"Host": "other.example"}])
+def test_a_page_from_elsewhere_can_do_nothing(api, header):
+    assert api.post("/v1/tunings", json={"dataset": "demo"}, headers=header).status_code == 403
+    assert api.get("/v1/tunings", headers=header).status_code == 403

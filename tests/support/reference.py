@@ -1,0 +1,18 @@
+"""Slow, obvious versions of the front and the hypervolume, which share no code with ours."""
+
+import itertools
+
+
+def undominated(points):
+    return [p for p in points if not any(q[0] <= p[0] and q[1] <= p[1] and q != p for q in points)]
+
+
+def area_by_cells(points, reference):
+    """Cut the plane at every coordinate, and add up the cells that some point dominates."""
+    xs, ys = (sorted({p[i] for p in points} | {reference[i]}) for i in (0, 1))
+    return sum(
+        (x1 - x0) * (y1 - y0)
+        for x0, x1 in itertools.pairwise(xs)
+        for y0, y1 in itertools.pairwise(ys)
+        if any(p[0] <= x0 and p[1] <= y0 for p in points)
+    )
