@@ -1,68 +1,98 @@
-"""Our training step against a bare PyTorch loop on the same network, loss, optimiser and batch.
+"""Our training loop against a plain eager PyTorch loop on the same network, loss and batch.
 
-The bare loop reuses one batch that is already in place, and has no schedule or monitoring.
+It uses the GPU where there is one, and first checks that both loops reach the same weights.
+The plain loop has torch's default AdamW, one batch that is already in place, and no monitoring.
 """
 
 import argparse
 import statistics
 import time
+from typing import Any
 
 import torch
 
 from codes_core.data import DEMO_PATH
 from codes_core.data.hdf5 import read_dataset
 from codes_core.evaluation.latency import synchronise
+from codes_core.model import Model
+from codes_core.surrogates.criterion import Criterion
 from codes_core.surrogates.registry import BUILT_IN
-from codes_core.training.batches import ShuffledEpochs
-from codes_core.training.optimisers import make_criterion
+from codes_core.training.pairs import batch_source
 from codes_core.training.problem import Problem, default_device
+from codes_core.training.process import prepare_process
 from codes_core.training.trainer import Trainer
 
 SMALL = {"hidden_width": 32, "hidden_layers": 2}
-ROUNDS = 7
+# The same optimiser on both sides, at a steady rate.
+SAME = {"optimizer": "adamw", "scheduler": "cosine", "eta_min": 1, "warmup": 0, "weight_decay": 0}
+MEMBERS = 5
+ROUNDS = 5
+CHECK_STEPS = 20
 
 
-def bare_loop(problem: Problem, architecture: str, config: dict, steps: int) -> float:
-    network = problem.new_model(architecture, config, 0).network
-    batch = next(ShuffledEpochs(network, problem.resident, 0).stream(0))
-    criterion = make_criterion(network.config)
-    optimiser = torch.optim.AdamW(network.parameters(), network.config.learning_rate, fused=True)
+def plain_loop(
+    problem: Problem, model: Model, steps: int, fresh: bool = False, **options: Any
+) -> float:
+    """Seconds per step. With `fresh`, it takes the batches that our loop would."""
+    criterion = Criterion(model.config, model.transforms).to(problem.device)
     start = time.perf_counter()
-    for _ in range(steps):
-        optimiser.zero_grad()
-        network.loss(batch, criterion).backward()
-        optimiser.step()
+    for network, seed in zip(model.train().networks(), model.seeds, strict=True):
+        stream = batch_source(network, problem.resident, seed).stream(0)
+        batch, rate = next(stream), model.config.learning_rate
+        optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0, **options)
+        for _ in range(steps):
+            optimiser.zero_grad()
+            network.loss(batch, criterion).backward()
+            optimiser.step()
+            batch = next(stream) if fresh else batch
     synchronise(problem.device)
     return (time.perf_counter() - start) / steps
 
 
-def our_loop(problem: Problem, architecture: str, config: dict, steps: int) -> float:
-    # The first stretch of a run, with its point of the learning curve.
-    trainer = Trainer(problem, problem.new_model(architecture, config, 0), 8 * steps)
+def our_loop(problem: Problem, model: Model, steps: int) -> float:
+    """Seconds per step over the first stretch of a run, with its point of the learning curve."""
+    trainer = Trainer(problem, model, 8 * steps)
+    trainer.run_steps(1)  # on a GPU this records the graph, once for a whole segment
     start = time.perf_counter()
-    while trainer.step < steps:
-        trainer.advance()
-    return (time.perf_counter() - start) / trainer.step
+    trainer.advance()
+    return (time.perf_counter() - start) / (trainer.step - 1)
+
+
+def check(problem: Problem, architecture: str, config: dict[str, Any], members: int) -> None:
+    start, plain, ours = (problem.new_model(architecture, config, 0, members) for _ in range(3))
+    plain_loop(problem, plain, CHECK_STEPS, fresh=True)
+    Trainer(problem, ours, CHECK_STEPS).run_steps(CHECK_STEPS)
+    a, b, c = (torch.nn.utils.parameters_to_vector(m.parameters()) for m in (start, plain, ours))
+    if not (c - b).norm() < 0.1 * (b - a).norm():
+        raise SystemExit(f"{architecture}: our loop and the plain one reach different weights")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", nargs="?", default=DEMO_PATH)
-    torch.set_num_threads(1)
+    prepare_process(threads=1)
     problem = Problem(read_dataset(parser.parse_args().dataset), device=default_device())
-    print(f"| Network ({problem.device}) | Bare loop, ms | Ours, ms | Ratio |\n|---|---|---|---|")
-    for architecture, config in [("fully_connected", SMALL), *((name, {}) for name in BUILT_IN)]:
-        # The same tiny rate on both sides keeps the latent ODE's cost from drifting apart.
-        config = config | {"learning_rate": 1e-6, "optimizer": "adamw"}
-        steps = max(20, int(0.5 / bare_loop(problem, architecture, config, 20)))
+    cases = [("fully_connected", SMALL, 1), *((name, {}, 1) for name in BUILT_IN)]
+    cases += [("fully_connected", SMALL, MEMBERS), ("relaxation", {}, MEMBERS)]
+    print(f"| Network ({problem.device}) | Ours, ms | Over plain | Over plain, fused AdamW |")
+    print("|---" * 4 + "|")
+    for architecture, structure, members in cases:
+        check(problem, architecture, structure | SAME | {"learning_rate": 1e-4}, members)
+        # A tiny rate keeps the latent ODE's cost the same on both sides.
+        case = (architecture, structure | SAME | {"learning_rate": 1e-6}, 0, members)
+        steps = max(20, int(0.5 / plain_loop(problem, problem.new_model(*case), 10)))
         rounds = [
-            [loop(problem, architecture, config, steps) for loop in (bare_loop, our_loop)]
+            (
+                our_loop(problem, problem.new_model(*case), steps),
+                plain_loop(problem, problem.new_model(*case), steps),
+                plain_loop(problem, problem.new_model(*case), steps, fused=True),
+            )
             for _ in range(ROUNDS)
         ]
-        bare, ours = (1e3 * statistics.median(column) for column in zip(*rounds, strict=True))
-        ratio = statistics.median(b / a for a, b in rounds)
-        name = architecture + (", 2 x 32" if "hidden_width" in config else "")
-        print(f"| {name} | {bare:.2f} | {ours:.2f} | {ratio:.2f} |", flush=True)
+        ours = 1e3 * statistics.median(times[0] for times in rounds)
+        plain, fused = (statistics.median(times[0] / times[i] for times in rounds) for i in (1, 2))
+        name = architecture + ", 2 x 32" * bool(structure) + f", {members} members" * (members > 1)
+        print(f"| {name} | {ours:.2f} | {plain:.2f} | {fused:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

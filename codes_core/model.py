@@ -42,6 +42,7 @@ class Model(nn.Module):
         self.seeds = list(seeds)
         self.history: dict[str, Any] = {}
         self.members = nn.ModuleList(self._initialise(seed) for seed in seeds)
+        self.eval()
 
     def _initialise(self, seed: int) -> Surrogate:
         with torch.random.fork_rng(devices=[]):  # torch's layers draw from the global generator
@@ -80,7 +81,7 @@ class Model(nn.Module):
     def parameter_count(self) -> int:
         return sum(weights.numel() for weights in self.parameters())
 
-    def tensor(self, values: np.ndarray) -> Tensor:
+    def tensor(self, values: ArrayLike) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
 
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
@@ -94,9 +95,13 @@ class Model(nn.Module):
     def _mean(self, before: Tensor, call: Callable[[Surrogate], Tensor]) -> Tensor:
         if len(self.members) == 1:
             return call(self.network)
-        codec = self.network.codec
-        measured = torch.stack([codec.states.measure(call(member)) for member in self.networks()])
-        return codec.keep_static(before, codec.states.unmeasure(measured.mean(dim=0)))
+        states = self.network.codec.states
+        answers = torch.stack([call(member) for member in self.networks()])
+        mean = states.unmeasure(states.measure(answers).mean(dim=0))
+        # Where all agree, as at dt = 0, the way through the logarithm must not round the answer.
+        mean = torch.where((answers == answers[0]).all(dim=0), answers[0], mean)
+        rows = (tensor.flatten(0, -2) for tensor in (before.expand_as(mean), mean))
+        return self.network.conserve(*rows).view_as(mean)
 
     @torch.inference_mode()
     def predict(

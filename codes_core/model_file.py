@@ -46,4 +46,4 @@ def read_model(path: str | PathLike[str]) -> Model:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, RuntimeError) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from None
-    return model.eval()
+    return model

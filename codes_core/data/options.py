@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -19,6 +19,12 @@ class DataOptions(Record):
     per_quantity: bool = True
     log_time: bool | None = Field(None, description="Default: whichever spaces the times evenly")
     subset_factor: int = Field(1, ge=1, le=10**9, description="Keep every k-th training trajectory")
+    weights: dict[str, Annotated[float, Field(ge=0, le=1e12)]] = Field(
+        {}, description="In the loss and the metrics, by label. A quantity not named has 1"
+    )
+    relative_floor: float | None = Field(
+        None, gt=0, lt=1, description="Densities below this share of the total count as equal"
+    )
     time_unit: str | None = Field(None, max_length=40)
     parameter_names: list[str] | None = None
     temperature: str | None = Field(None, description="The label of the temperature column")

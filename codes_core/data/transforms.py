@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from codes_core.chemistry.invariants import find_invariants
 from codes_core.data.dataset import Dataset
 from codes_core.data.options import DataOptions
-from codes_core.errors import InputError
+from codes_core.errors import InputError, unknown
 from codes_core.schema import Record
 
 # Solvers leave small negative densities. Up to this share of a column's maximum they mean zero.
@@ -57,6 +58,11 @@ class Clock(Record):
             return dt / self.span
         return log1p(dt / self.origin) / math.log1p(self.span / self.origin)
 
+    def dt(self, tau: Any, expm1: Callable[[Any], Any] = np.expm1) -> Any:
+        if self.origin is None:
+            return tau * self.span
+        return self.origin * expm1(tau * math.log1p(self.span / self.origin))
+
 
 class Transforms(Record):
     states: Columns
@@ -64,6 +70,10 @@ class Transforms(Record):
     clock: Clock
     normalisation: Literal["minmax", "standardise", "none"]
     static: list[bool]  # quantities that change along no training trajectory
+    densities: list[bool]  # the log10 columns, less the temperature
+    invariants: dict[str, list[int]]  # what training conserves, with its count in each column
+    weights: list[float] | None  # of mean 1
+    relative_floor: float | None
 
     @property
     def error_unit(self) -> str:
@@ -85,13 +95,37 @@ def fit_transforms(dataset: Dataset, options: DataOptions) -> Transforms:
     log_params = _logarithms(
         options.log10_params, positive, about.parameter_names, "log10_params", "zero or negative"
     )
+    densities = [
+        log and label != about.temperature
+        for label, log in zip(about.labels, log_states, strict=True)
+    ]
+    species = [
+        label if dense else None for label, dense in zip(about.labels, densities, strict=True)
+    ]
     return Transforms(
         states=_fit_columns(train.states, log_states, options.floor, options, options.per_quantity),
         params=_fit_columns(train.params, log_params, None, options, per_column=True),
         clock=_fit_clock(dataset.times, options.log_time),
         normalisation=options.normalisation,
         static=(train.states == train.states[:, :1]).all(axis=(0, 1)).tolist(),
+        densities=densities,
+        invariants=find_invariants(train.states, species),
+        weights=_weights(options.weights, about.labels),
+        relative_floor=options.relative_floor,
     )
+
+
+def _weights(by_label: dict[str, float], labels: list[str]) -> list[float] | None:
+    weights = np.ones(len(labels))
+    for typed, weight in by_label.items():
+        # Signs tell species apart, so only the letter case is forgiven.
+        alike = [label for label in labels if label.lower() == typed.lower()]
+        if typed not in labels and len(alike) != 1:
+            raise InputError(unknown("label", typed, labels), "weights")
+        weights[labels.index(typed if typed in labels else alike[0])] = weight
+    if not weights.any():
+        raise InputError("at least one must be above zero", "weights")
+    return (weights / weights.mean()).tolist() if by_label else None
 
 
 def _logarithms(

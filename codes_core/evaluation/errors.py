@@ -43,8 +43,17 @@ def _predictions(
 
 
 def _log_error(model: Model, predicted: Tensor, truth: Tensor) -> Tensor:
-    measure = model.network.codec.states.measure
-    return (measure(predicted) - measure(truth)).abs()
+    codec = model.network.codec
+    ours, true = codec.states.measure(predicted), codec.states.measure(truth)
+    if codec.relative_floor is not None:
+        floor = codec.abundance_floor(truth)
+        ours, true = torch.maximum(ours, floor), torch.maximum(true, floor)
+    return (ours - true).abs()
+
+
+def _weighted_sum(model: Model, errors: Tensor) -> float:
+    by_quantity, weights = errors.sum(dim=(0, 1)), model.transforms.weights
+    return float(by_quantity.sum() if weights is None else by_quantity @ model.tensor(weights))
 
 
 def _truth(model: Model, split: Split) -> Tensor:
@@ -64,11 +73,13 @@ def log_errors(
 
 
 @torch.inference_mode()
-def mean_errors(model: Model, split: Split, times: np.ndarray) -> tuple[float, float]:
+def mean_errors(
+    model: Model, split: Split, times: np.ndarray, interval: int | None = None
+) -> tuple[float, float]:
     """The mLAE, and the mean absolute error in linear units."""
     log_sum = linear_sum = 0.0
-    for predicted, truth in _predictions(model, split, times, None):
-        log_sum += float(_log_error(model, predicted, truth).sum())
+    for predicted, truth in _predictions(model, split, times, interval):
+        log_sum += _weighted_sum(model, _log_error(model, predicted, truth))
         linear_sum += float((predicted - truth).abs().sum())
     return log_sum / split.states.size, linear_sum / split.states.size
 
@@ -78,30 +89,37 @@ def copy_error(model: Model, split: Split) -> float:
     total = 0.0
     for first in range(0, len(split), 256):
         truth = _truth(model, split[first : first + 256])
-        total += float(_log_error(model, truth[:, :1], truth).sum())
+        total += _weighted_sum(model, _log_error(model, truth[:, :1], truth))
     return total / split.states.size
 
 
 def error_metrics(
     model: Model, split: Split, times: np.ndarray, interval: int = ROLLOUT_INTERVAL
 ) -> Metrics:
-    errors = log_errors(model, split, times)
-    mlae = errors.mean(dtype=np.float64)
-    if not np.isfinite(mlae):
+    errors, weights = log_errors(model, split, times), model.transforms.weights
+    by_quantity = errors.mean(axis=(0, 1), dtype=np.float64)
+    if not np.isfinite(by_quantity).all():
         raise Diverged("its predictions are not finite")
-    temperature = model.about.temperature
+    worst, temperature = errors.max(axis=(0, 1)), model.about.temperature
     metrics: Metrics = {
-        "mlae": float(mlae),
-        "lae100": float(errors.max()),
+        "mlae": float(np.average(by_quantity, weights=weights)),
+        "lae99": _percentile(errors, 99, weights),
+        "lae100": float((worst if weights is None else worst[np.array(weights) > 0]).max()),
         "temperature_lae": None
         if temperature is None
-        else float(errors[..., model.labels.index(temperature)].mean(dtype=np.float64)),
-        "lae99": float(np.percentile(errors, 99, overwrite_input=True)),
+        else float(by_quantity[model.labels.index(temperature)]),
         "mlae_copy": copy_error(model, split),
     }
     del errors
     try:
-        rollout = log_errors(model, split, times, interval).mean(dtype=np.float64)
+        rollout, _ = mean_errors(model, split, times, interval)
     except Diverged:
         return metrics | {"mlae_iterative": None}
     return metrics | {"mlae_iterative": finite(rollout)}
+
+
+def _percentile(errors: np.ndarray, percent: float, weights: list[float] | None) -> float:
+    if weights is None:
+        return float(np.percentile(errors, percent, overwrite_input=True))
+    spread = np.broadcast_to(weights, errors.shape).ravel()
+    return float(np.percentile(errors.ravel(), percent, weights=spread, method="inverted_cdf"))

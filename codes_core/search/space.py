@@ -49,6 +49,7 @@ class Size:
 
 TRAINING_SPACE: Space = {
     "activation": ["silu", "gelu", "leakyrelu"],
+    "optimizer": ["soap", "adamw"],
     "learning_rate": Range(low=4e-3, high=3e-2, log=True),
     "weight_decay": Range(low=1e-4, high=1e-1, log=True),
     "smooth_l1_beta": Range(low=3e-3, high=1e-1, log=True),

@@ -12,8 +12,7 @@ from codes_core.data.transforms import Transforms
 from codes_core.search.space import Size, Space
 from codes_core.surrogates.codec import Codec
 from codes_core.surrogates.config import Config
-
-Criterion = Callable[[Tensor, Tensor], Tensor]
+from codes_core.surrogates.criterion import Criterion
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
@@ -34,6 +33,7 @@ class Batch(NamedTuple):
     tau: Tensor  # (B,), or (T,) for trajectories
     params: Tensor  # (B, P)
     target: Tensor  # (B, Q), or (B, T, Q) for trajectories
+    repeats: Tensor  # (B,): how many such steps it takes to reach a small step's end, else 1
 
 
 class Surrogate(nn.Module, ABC):
@@ -41,6 +41,8 @@ class Surrogate(nn.Module, ABC):
 
     config_class: ClassVar[type[Config]] = Config
     trains_on_trajectories: ClassVar[bool] = False
+    # True where no operation depends on a value, which allows batched ensembles and CUDA graphs.
+    fixed_graph: ClassVar[bool] = False
     # How much dearer a training step is over a whole run than at its start.
     cost_growth: ClassVar[float] = 1.0
 
@@ -66,6 +68,13 @@ class Surrogate(nn.Module, ABC):
     def paper_space(cls) -> Space | None:
         """The structure that the paper searches, if the architecture is one of the paper's."""
         return None
+
+    def adapt(self, states: Tensor) -> None:
+        """Before training, take statistics from normalised training states (N, Q) into buffers."""
+
+    def conserve(self, before: Tensor, after: Tensor) -> Tensor:
+        """Restore what a step of physical states (N, Q) must keep, as after an ensemble's mean."""
+        return after
 
     def mlp(self, inputs: int, width: int, layers: int, outputs: int) -> nn.Sequential:
         modules: list[nn.Module] = []

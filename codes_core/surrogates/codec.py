@@ -54,6 +54,8 @@ class ColumnCodec(nn.Module):
 
 class Codec(nn.Module):
     static: Tensor
+    densities: Tensor
+    weights: Tensor | None
 
     def __init__(self, transforms: Transforms) -> None:
         super().__init__()
@@ -62,6 +64,15 @@ class Codec(nn.Module):
         self.clock = transforms.clock
         self.any_static = any(transforms.static)
         self.register_buffer("static", torch.tensor(transforms.static), persistent=False)
+        self.register_buffer("densities", torch.tensor(transforms.densities), persistent=False)
+        weights = None if transforms.weights is None else torch.tensor(transforms.weights)
+        self.register_buffer("weights", weights, persistent=False)
+        self.relative_floor = transforms.relative_floor
+
+    def abundance_floor(self, truth: Tensor) -> Tensor:
+        """In dex, the level below which the densities of these physical states count as equal."""
+        total = (truth * self.densities).sum(dim=-1, keepdim=True)
+        return torch.where(self.densities, (total * (self.relative_floor or 0)).log10(), -math.inf)
 
     def tau(self, dt: Tensor) -> Tensor:
         return self.clock.tau(dt, torch.log1p).float()

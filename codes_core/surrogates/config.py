@@ -21,13 +21,16 @@ class Config(Record):
     batch_size: int = Field(512, ge=1, le=10**8)
     loss: Literal["mse", "smooth_l1"] = "smooth_l1"
     smooth_l1_beta: float = Field(0.01, gt=0)
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "sgd", "soap"] = "soap"
     learning_rate: float = Field(6e-3, gt=0)
     weight_decay: float = Field(0.0, ge=0)
     momentum: float = Field(0.0, ge=0, lt=1)
     scheduler: Literal["cosine", "poly", "schedule_free"] = "poly"
     poly_power: float = Field(0.9, gt=0)
     eta_min: float = Field(0.1, ge=0, le=1, description="The last learning rate over the first")
+    warmup: float = Field(0.0, ge=0, le=1, description="The share of steps with a rising rate")
+    interior_share: float = Field(0.4, ge=0, le=1, description="Of pairs: from a later row")
+    small_step_share: float = Field(0.0, ge=0, le=1, description="Of pairs: interpolated")
     schedule_every: Literal["step", "epoch"] = "step"
     monitor_epochs: int = Field(100, ge=1, le=10**9)
     keep_best: bool = Field(False, description="End on the weights of the best validation mLAE")

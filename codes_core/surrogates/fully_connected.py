@@ -18,6 +18,7 @@ class FullyConnectedConfig(Config):
 
 class FullyConnected(Surrogate):
     config_class = FullyConnectedConfig
+    fixed_graph = True
 
     def __init__(self, config: FullyConnectedConfig, transforms: Transforms) -> None:
         super().__init__(config, transforms)

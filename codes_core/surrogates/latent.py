@@ -7,12 +7,12 @@ from abc import abstractmethod
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
 from codes_core.data.transforms import Transforms
 from codes_core.search.space import PAPER_DEPTH, PAPER_WIDTH, TRAINING_SPACE, Range, Size, Space
-from codes_core.surrogates.base import Batch, Criterion, Surrogate
+from codes_core.surrogates.base import Batch, Surrogate
 from codes_core.surrogates.config import Config, Depth, Width
+from codes_core.surrogates.criterion import Criterion
 
 
 class LatentConfig(Config):
@@ -66,15 +66,15 @@ class LatentSurrogate(Surrogate):
         config = self.config
         predicted = self.trajectory(batch.state, batch.tau, batch.params)
         total = config.trajectory_weight * criterion(predicted, batch.target)
+        error, h = criterion.excuse(predicted - batch.target, batch.target), 1 / len(batch.tau)
         # A batch starts at tau = 0, where the prediction is decoder(encoder(state)).
-        total = total + config.identity_weight * mse_loss(predicted[:, 0], batch.state)
-        error, h = predicted - batch.target, 1 / len(batch.tau)
+        total = total + config.identity_weight * criterion.mean_square(error[:, 0])
         if config.first_derivative_weight:
             slope = torch.gradient(error, spacing=h, dim=1)[0]
-            total = total + config.first_derivative_weight * slope.square().mean()
+            total = total + config.first_derivative_weight * criterion.mean_square(slope)
         if config.second_derivative_weight and len(batch.tau) >= 4:
             curvature = _second_difference(error) / h**2
-            total = total + config.second_derivative_weight * curvature.square().mean()
+            total = total + config.second_derivative_weight * criterion.mean_square(curvature)
         return total
 
     @classmethod

@@ -15,6 +15,9 @@ from codes_core.search.space import PAPER_DEPTH, PAPER_WIDTH, Size, Space
 from codes_core.surrogates.config import Depth, Width
 from codes_core.surrogates.latent import LatentConfig, LatentSurrogate
 
+_LOOSE = 1e-4
+_LOOSE_FIRST_STEP = 0.5
+
 
 class LatentNeuralODEConfig(LatentConfig):
     batch_size: int = Field(32, ge=1, le=10**8, description="In whole trajectories")
@@ -36,7 +39,7 @@ class LatentNeuralODE(LatentSurrogate):
         z = config.latent_size
         inputs = z + (self.n_parameters if config.params_to == "ode" else 0)
         self.dynamics = self.mlp(inputs, config.ode_width, config.ode_layers + 1, z)
-        self.bound = nn.Parameter(torch.ones(()))
+        self.bound = nn.Parameter(torch.ones(1))
 
     def rate(self, latent: Tensor, params: Tensor) -> Tensor:
         if self.config.params_to == "ode" and self.n_parameters:
@@ -45,19 +48,23 @@ class LatentNeuralODE(LatentSurrogate):
         return self.bound * (rate / self.bound).tanh() if self.config.ode_tanh_bound else rate
 
     def evolve(self, latent: Tensor, taus: Tensor, params: Tensor) -> Tensor:
-        term = torchode.ODETerm(lambda _, z: self.rate(z.float(), params).double())
         tolerance = self.config.ode_tolerance
+        # A loose solve needs neither float64 nor the solver's cautious first step.
+        loose = tolerance >= _LOOSE
+        kind = torch.float32 if loose else torch.float64
+        term = torchode.ODETerm(lambda _, z: self.rate(z.float(), params).to(kind))
         solver = torchode.AutoDiffAdjoint(
             torchode.Tsit5(term=term),
             torchode.IntegralController(atol=tolerance, rtol=tolerance, term=term),
             max_steps=self.config.ode_max_steps,
             backprop_through_step_size_control=False,
         )
-        times = taus.double()
+        times = taus.to(kind)
         # torchode divides by the step, so no interval may be empty.
         end = times[:, -1].clamp_min(1e-9)
         solution = solver.solve(
-            torchode.InitialValueProblem(latent.double(), torch.zeros_like(end), end, times)
+            torchode.InitialValueProblem(latent.to(kind), torch.zeros_like(end), end, times),
+            dt0=end.clamp_max(_LOOSE_FIRST_STEP) if loose else None,
         )
         if solution.status.any():  # a failed solve still returns numbers
             status = torchode.Status(int(solution.status.max()))

@@ -27,6 +27,7 @@ class LatentPolyConfig(LatentConfig):
 
 class LatentPoly(LatentSurrogate):
     config_class = LatentPolyConfig
+    fixed_graph = True
 
     def __init__(self, config: LatentPolyConfig, transforms: Transforms) -> None:
         super().__init__(config, transforms)

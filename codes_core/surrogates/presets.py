@@ -10,7 +10,12 @@ from codes_core.errors import InputError, unknown
 from codes_core.schema import match_name
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 
-_PAPER_TRAINING = {"schedule_every": "epoch", "monitor_epochs": 10, "ode_tolerance": 1e-6}
+_PAPER_TRAINING = {
+    "schedule_every": "epoch",
+    "monitor_epochs": 10,
+    "ode_tolerance": 1e-6,
+    "interior_share": 0.0,
+}
 
 
 def paper_training(architecture: str) -> dict[str, Any]:

@@ -24,6 +24,7 @@ BUILT_IN = {
     "multionet": "MultiONet",
     "latent_neural_ode": "LatentNeuralODE",
     "latent_poly": "LatentPoly",
+    "relaxation": "Relaxation",
 }
 
 

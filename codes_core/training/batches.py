@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from codes_core.data.dataset import Split
+from codes_core.data.transforms import Clock
 from codes_core.surrogates.base import Batch, Surrogate
 from codes_core.surrogates.codec import Codec
 
-_ROWS_PER_GATHER = 32768  # one gather serves many small batches
+ROWS_PER_GATHER = 32768  # one gather serves many small batches
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Resident:
     states: Tensor  # (N, T, Q)
     params: Tensor  # (N, P)
     taus: Tensor  # (T,)
+    elapsed: Tensor  # (T,), physical and float64
+    clock: Clock
 
     @classmethod
     def of(cls, split: Split, times: np.ndarray, codec: Codec) -> Resident:
@@ -38,7 +41,8 @@ class Resident:
             part = slice(first, first + 256)
             states[part] = codec.states.encode(physical(split.states[part]))
         params = codec.params.encode(physical(split.params))
-        return cls(states, params, codec.tau(physical(times - times[0])))
+        elapsed = physical(times - times[0])
+        return cls(states, params, codec.tau(elapsed), elapsed, codec.clock)
 
     def pairs(self, items: Tensor) -> Batch:
         """Rows by their index among all (trajectory, time) pairs."""
@@ -49,11 +53,13 @@ class Resident:
             self.taus.index_select(0, items % n_times),
             self.params.index_select(0, trajectory),
             rows.index_select(0, items),
+            rows.new_ones(len(items)),
         )
 
     def trajectories(self, items: Tensor) -> Batch:
         target = self.states.index_select(0, items)
-        return Batch(target[:, 0], self.taus, self.params.index_select(0, items), target)
+        params = self.params.index_select(0, items)
+        return Batch(target[:, 0], self.taus, params, target, target.new_ones(len(items)))
 
 
 def steps_per_epoch(surrogate: type[Surrogate], batch_size: int, shape: tuple[int, ...]) -> int:
@@ -106,5 +112,5 @@ def _cut(network: Surrogate, data: Resident, items: Tensor) -> Iterator[Batch]:
     if network.trains_on_trajectories:
         yield from map(data.trajectories, items.split(size))
         return
-    for block in items.split(size * max(1, _ROWS_PER_GATHER // size)):
+    for block in items.split(size * max(1, ROWS_PER_GATHER // size)):
         yield from map(Batch, *(tensor.split(size) for tensor in data.pairs(block)))

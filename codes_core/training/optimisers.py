@@ -5,34 +5,33 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 import schedulefree
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from codes_core.surrogates.base import Criterion
 from codes_core.surrogates.config import Config
+from codes_core.training.soap import Soap
 
 # Schedule-free SGD divides by its momentum.
 _LEAST_SCHEDULE_FREE_MOMENTUM = 0.01
 
 
-def make_criterion(config: Config) -> Criterion:
-    if config.loss == "mse":
-        return functional.mse_loss
-    return partial(functional.smooth_l1_loss, beta=config.smooth_l1_beta)
-
-
-def make_optimiser(config: Config, weights: list[Tensor], epochs: int) -> torch.optim.Optimizer:
+def make_optimiser(
+    config: Config, weights: list[Tensor], epochs: int, stacked: bool
+) -> torch.optim.Optimizer:
+    """`stacked` says that each weight has a leading axis of ensemble members."""
     rate, decay = config.learning_rate, config.weight_decay
     if config.scheduler != "schedule_free":
+        if config.optimizer == "soap":
+            return Soap(weights, rate, decay, stacked)
         if config.optimizer == "adamw":
             return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)
         return torch.optim.SGD(weights, rate, config.momentum, weight_decay=decay, foreach=True)
     shared = {"lr": rate, "weight_decay": decay, "warmup_steps": max(1, epochs // 100)}
-    if config.optimizer == "adamw":
+    if config.optimizer == "soap":
+        optimiser = schedulefree.ScheduleFreeWrapper(Soap(weights, rate, decay, stacked))
+    elif config.optimizer == "adamw":
         optimiser = schedulefree.AdamWScheduleFree(weights, **shared)
     else:
         momentum = max(config.momentum, _LEAST_SCHEDULE_FREE_MOMENTUM)
@@ -42,6 +41,7 @@ def make_optimiser(config: Config, weights: list[Tensor], epochs: int) -> torch.
 
 
 def learning_rate(config: Config, step: int, total_steps: int, steps_per_epoch: int) -> float:
+    warm = min(1.0, (step + 1) / (config.warmup * total_steps + 1))
     if config.schedule_every == "epoch":
         step -= step % steps_per_epoch
     progress, factor = step / total_steps, 1.0
@@ -49,13 +49,13 @@ def learning_rate(config: Config, step: int, total_steps: int, steps_per_epoch: 
         factor = config.eta_min + (1 - config.eta_min) * (1 + math.cos(math.pi * progress)) / 2
     elif config.scheduler == "poly":
         factor = (1 - progress) ** config.poly_power
-    return config.learning_rate * factor
+    return config.learning_rate * factor * warm
 
 
 @contextmanager
 def averaged_weights(optimiser: torch.optim.Optimizer) -> Iterator[None]:
     """Put a schedule-free optimiser's averaged weights in place, to score or save them."""
-    if not isinstance(optimiser, schedulefree.AdamWScheduleFree | schedulefree.SGDScheduleFree):
+    if not (hasattr(optimiser, "eval") and hasattr(optimiser, "train")):
         yield
         return
     weights = [w for group in optimiser.param_groups for w in group["params"]]

@@ -16,6 +16,8 @@ from codes_core.surrogates.codec import Codec
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.batches import Resident
 
+_SAMPLE_ROWS = 1000  # at least
+
 
 def default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
@@ -41,4 +43,9 @@ class Problem:
         parsed = surrogate_class(architecture).config_class.parse(config)
         seeds = range(seed, seed + members)
         model = Model(architecture, parsed, self.transforms, self.dataset.about, seeds)
-        return model.to(self.device)
+        rows = self.resident.states.flatten(0, 1)
+        # A stride with no factor in common with the count of times visits every time.
+        stride = len(self.dataset.train) // _SAMPLE_ROWS * len(self.dataset.times) + 1
+        for network in model.to(self.device).networks():
+            network.adapt(rows[::stride])
+        return model

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,19 +17,21 @@ from codes_core.errors import Diverged
 from codes_core.evaluation.errors import finite, mean_errors
 from codes_core.evaluation.latency import synchronise
 from codes_core.model import Model
+from codes_core.surrogates.criterion import Criterion
 from codes_core.tensor_file import pack, unpack
-from codes_core.training.batches import ShuffledEpochs, steps_per_epoch
+from codes_core.training.batches import steps_per_epoch
+from codes_core.training.gradients import Gradients
 from codes_core.training.optimisers import (
     averaged_weights,
     learning_rate,
-    make_criterion,
     make_optimiser,
 )
+from codes_core.training.pairs import batch_source
 from codes_core.training.problem import Problem
 
 CHECKPOINT_VERSION = 1
 FEWEST_CURVE_POINTS = 8
-_MONITOR_SHARE = 0.02  # rows scored for a point of a short run's curve, per row trained on
+_MONITOR_SHARE = 0.01  # rows scored for a point of a short run's curve, per row trained on
 
 
 class Trainer:
@@ -45,15 +49,16 @@ class Trainer:
         self.seconds = 0.0  # spent on training steps
         self.curve: list[dict[str, Any]] = []
         self._best: dict[str, Tensor] = {}
-        self._criterion = make_criterion(self.config)
+        criterion = Criterion(self.config, model.transforms).to(problem.device)
+        self._gradients = gradients = Gradients(model, criterion)
         self._optimiser = make_optimiser(
-            self.config, list(model.parameters()), total_steps // self.steps_per_epoch
+            self.config, gradients.weights, total_steps // self.steps_per_epoch, gradients.stacked
         )
         self._open_streams()
 
     def _open_streams(self) -> None:
         self._streams = [
-            (network, ShuffledEpochs(network, self.problem.resident, seed).stream(self.step))
+            batch_source(network, self.problem.resident, seed).stream(self.step)
             for network, seed in zip(self.model.networks(), self.model.seeds, strict=True)
         ]
 
@@ -81,32 +86,38 @@ class Trainer:
 
     def run_steps(self, stop: int, deadline: float = math.inf) -> None:
         start = time.perf_counter()
-        self.model.train()
-        torch.set_flush_denormal(True)
-        try:
+        with self._training():
             while True:
                 loss = self._take_step()
                 if self.step >= stop or time.perf_counter() >= deadline:
                     break
             synchronise(self.problem.device)
-        finally:
-            torch.set_flush_denormal(False)
-            self.model.eval()
-            self.seconds += time.perf_counter() - start
+        self.seconds += time.perf_counter() - start
         if not loss.isfinite():  # checked here, since reading it makes the host wait for a GPU
             raise Diverged(f"the loss is {float(loss)} by step {self.step}")
+
+    @contextmanager
+    def _training(self) -> Iterator[None]:
+        """Faster arithmetic for the steps alone: no denormals on a CPU, and TF32 on a GPU."""
+        matmul = torch.backends.cuda.matmul
+        precision, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+        torch.set_flush_denormal(True)
+        self.model.train()
+        try:
+            yield
+        finally:
+            self.model.eval()
+            torch.set_flush_denormal(False)
+            matmul.fp32_precision = precision
 
     def _take_step(self) -> Tensor:
         rate = learning_rate(self.config, self.step, self.total_steps, self.steps_per_epoch)
         for group in self._optimiser.param_groups:
             group["lr"] = rate
-        self._optimiser.zero_grad()
-        for network, batches in self._streams:
-            loss = network.loss(next(batches), self._criterion)
-            loss.backward()
+        loss = self._gradients([next(stream) for stream in self._streams])
         self._optimiser.step()
         self.step += 1
-        return loss.detach()
+        return loss
 
     def _sample(self, split: Split) -> Split:
         """All of a split where points are `monitor_epochs` apart, else what a short run affords."""

@@ -10,9 +10,9 @@ import torch
 from codes_core.errors import Diverged
 from codes_core.evaluation.errors import error_metrics
 from codes_core.surrogates.config import Activation
+from codes_core.surrogates.criterion import Criterion
 from codes_core.surrogates.presets import preset
 from codes_core.training.fit import fit
-from codes_core.training.optimisers import make_criterion
 from tests.support import needs
 from tests.support.datasets import decay, oscillator
 
@@ -29,6 +29,7 @@ ROUTES = [
         ("latent_neural_ode", LATENT | {"ode_layers": 1, "params_to": route})
         for route in ("encoder", "ode")
     ),
+    ("relaxation", PAIRS | {"hidden_layers": 1}),
 ]
 every_route = pytest.mark.parametrize(
     ("architecture", "config"), ROUTES, ids=[f"{a}-{c.get('params_to')}" for a, c in ROUTES]
@@ -126,7 +127,7 @@ def test_the_latent_loss_is_the_papers_with_each_weight_explicit(problem):
     model = problem.new_model("lp", config, 0)
     batch = problem.resident.trajectories(torch.arange(4))
     with torch.no_grad():
-        loss = float(model.network.loss(batch, make_criterion(model.config)))
+        loss = float(model.network.loss(batch, Criterion(model.config, model.transforms)))
         r = (model.network.trajectory(*batch[:3]) - batch.target).numpy()
     h, ends = 1 / 21, np.array([2, -5, 4, -1])
     edges = [np.einsum("t,ntq->nq", ends, part)[:, None] for part in (r[:, :4], r[:, :-5:-1])]

@@ -9,17 +9,24 @@ from codes_core.errors import Diverged
 from codes_core.evaluation.errors import mean_errors
 from codes_core.search.pruning import RuntimeLimit, hyperband_rungs
 from codes_core.surrogates.config import Config
+from codes_core.surrogates.criterion import Criterion
 from codes_core.training.batches import ShuffledEpochs
 from codes_core.training.fit import fit
 from codes_core.training.gate import DeviceGate
-from codes_core.training.optimisers import learning_rate, make_criterion
+from codes_core.training.optimisers import learning_rate
 from codes_core.training.segment import Segment
 from codes_core.training.trainer import Trainer
 
-SMALL = {"hidden_width": 16, "hidden_layers": 2, "batch_size": 100, "activation": "prelu"}
+SMALL = {
+    "hidden_width": 16,
+    "hidden_layers": 2,
+    "batch_size": 100,
+    "interior_share": 0,
+    "activation": "prelu",
+}
 OPTIMISERS = [
     ("fcnn", SMALL | {"optimizer": optimizer, "scheduler": scheduler, "momentum": 0.5})
-    for optimizer in ("adamw", "sgd")
+    for optimizer in ("adamw", "sgd", "soap")
     for scheduler in ("cosine", "poly", "schedule_free")
 ]
 
@@ -40,12 +47,14 @@ def finish(trainer):
         *OPTIMISERS,
         ("fcnn", SMALL | {"keep_best": True, "optimizer": "sgd"}),
         ("lp", {}),
+        ("relaxation", {"hidden_width": 16}),
         ("lnode", {"ode_layers": 1, "ode_tanh_bound": False}),
     ],
 )
-def test_resuming_is_exact(problem, architecture, config):
+@pytest.mark.parametrize("members", [1, 2])
+def test_resuming_is_exact(problem, architecture, config, members):
     def trainer():
-        return Trainer(problem, problem.new_model(architecture, config, 7), 30)
+        return Trainer(problem, problem.new_model(architecture, config, 7, members), 20)
 
     unbroken, checkpoint = finish(trainer()), None
     while True:
@@ -94,8 +103,8 @@ def test_schedules_follow_the_method():
     assert learning_rate(poly, 25, 100, 10) == pytest.approx(3 * 0.75**2)
 
 
-def test_smooth_l1_applies_its_beta():
-    criterion = make_criterion(Config(loss="smooth_l1", smooth_l1_beta=4))
+def test_smooth_l1_applies_its_beta(problem):
+    criterion = Criterion(Config(loss="smooth_l1", smooth_l1_beta=4), problem.transforms)
     assert float(criterion(torch.tensor([2.0, 10.0]), torch.zeros(2))) == (0.5 + 8) / 2
 
 
@@ -170,7 +179,7 @@ def test_timing_waits_for_those_who_share_the_device(tmp_path):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("architecture", ["fcnn", "mon", "lp", "lnode"])
+@pytest.mark.parametrize("architecture", ["fcnn", "mon", "lp", "lnode", "relaxation"])
 def test_a_trial_resumes_and_is_scored_on_a_gpu(problem, architecture):
     problem.device = torch.device("cuda")
     first = Segment(architecture, {}, 0, 40, rungs=(0.5,)).run(problem, DeviceGate())

@@ -12,7 +12,7 @@ from tests.support.processes import Service, codes, codes_json, environment, wai
 from tests.support.reference import area_by_cells, undominated
 
 TOKEN = "a-token-for-the-tests"
-ARCHITECTURES = ["fully_connected", "multionet", "latent_neural_ode", "latent_poly"]
+ARCHITECTURES = ["fully_connected", "multionet", "latent_neural_ode", "latent_poly", "relaxation"]
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def service(postgres, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tuning(service):
-    return service.run(dataset="decay", architectures=ARCHITECTURES, trials=6, epochs=20)
+    return service.run(dataset="decay", trials=6, epochs=20)
 
 
 def point(trial):

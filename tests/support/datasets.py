@@ -36,3 +36,46 @@ def write(path, content):
             else:
                 file.attrs[name] = value
     return path
+
+
+def _integrated(rate, first, times, sizes=(96, 16, 16)):
+    """Classical Runge-Kutta, which keeps linear invariants to rounding."""
+    rng, content = np.random.default_rng(0), {"timesteps": times}
+    for name, n in zip(("train", "test", "val"), sizes, strict=True):
+        x = first(rng, n)
+        rows = [x]
+        for h in np.diff(times) / 20:
+            for _ in range(20):
+                a = rate(x)
+                b = rate(x + h / 2 * a)
+                c = rate(x + h / 2 * b)
+                x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c))
+            rows.append(x)
+        content[name] = np.stack(rows).transpose(2, 0, 1)
+    return content
+
+
+def hydrogen():
+    """Ionisation, recombination and H2 formation in a cooling gas, with inert helium."""
+
+    def rate(x):
+        heat, e, h, ion, _, helium = x
+        net, pairing = 1e-4 * heat * h - e * ion, 0.3 * h * h
+        return np.stack([0.3 * (50 - heat), net, -net - 2 * pairing, net, pairing, 0 * helium])
+
+    def first(rng, n):
+        heat, ion, h, h2, helium = (
+            10 ** rng.uniform([2, -3, -1, -4, -2], [3, 0, 0, -1, 0], (n, 5)).T
+        )
+        return np.stack([heat, ion, h, ion, h2, helium])
+
+    labels = {"labels": ["Tgas", "E", "H", "H+", "H2", "HE"]}
+    return _integrated(rate, first, np.geomspace(0.01, 10, 31)) | labels
+
+
+def lotka_volterra():
+    return _integrated(
+        lambda x: np.stack([x[0] * (1 - x[1]), x[1] * (x[0] - 1)]),
+        lambda rng, n: rng.uniform(0.4, 2, (2, n)),
+        np.linspace(0, 5, 31),
+    )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _DEFAULT_BUDGET = "60s"
 _LINE_SECONDS = 5
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cuda if there is one]")]
-Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="CPU threads.")]
+Threads = Annotated[int, typer.Option(min=1, max=1024, help="CPU threads.")]
 
 
 def train(
@@ -113,11 +113,12 @@ def evaluate(
     return _print_metrics(metrics, metrics["error_unit"])
 
 
-def _torch_device(device: str | None, threads: int | None) -> str:
+def _torch_device(device: str | None, threads: int) -> str:
     import torch
 
-    if threads is not None:
-        torch.set_num_threads(threads)
+    from codes_core.training.process import prepare_process
+
+    prepare_process(threads)
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     usable = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
     if device is not None and device.lower() not in usable:

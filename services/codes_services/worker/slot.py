@@ -12,6 +12,7 @@ import torch
 from codes_core.data.options import DataOptions
 from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
+from codes_core.training.process import prepare_process
 from codes_core.training.segment import Outcome, Task
 
 _CACHED_DATASETS = 2
@@ -19,7 +20,7 @@ _CACHED_DATASETS = 2
 
 class Slot:
     def __init__(self, gpus: float) -> None:
-        torch.set_num_threads(1)
+        prepare_process(threads=1)
         self._device = "cuda" if gpus else "cpu"
         self._problems: dict[tuple[str, str], Problem] = {}
         self._gate = DeviceGate()

@@ -1,0 +1,1 @@
+"""What the labels of a dataset say about its chemistry."""

@@ -1,0 +1,52 @@
+"""Reading a species' elements and charge from its label."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+CHARGE = "charge"
+# By rising mass. No second letter is itself an element here, so `CO`, `co` and `SIO` read one way.
+ELEMENTS = (
+    *("H", "D", "He", "Li", "Be", "C", "13C", "N", "15N", "O", "17O", "18O", "F", "Ne", "Na", "Mg"),
+    *("Al", "Si", "P", "S", "34S", "Cl", "Ar", "K", "Ca", "Ti", "Cr", "Mn", "Fe", "Ni", "Zn"),
+)
+
+_BY_UPPER_CASE = {name.upper(): name for name in ELEMENTS}
+_PLAIN = "|".join(sorted((n for n in _BY_UPPER_CASE if n.isalpha()), key=len, reverse=True))
+_ISOTOPE = "|".join(name for name in _BY_UPPER_CASE if not name.isalpha())
+_ATOM = re.compile(rf"(?:\[({_ISOTOPE})\]|({_PLAIN}))(\d{{0,3}})")
+_GROUP = re.compile(r"\(([^()]+)\)(\d?)")
+_ELECTRONS = ("e", "e-", "el", "electron", "electrons", "elec")
+# Isomers, spin states, excitation and ices are made of the same atoms.
+_PREFIX = re.compile(r"^(?:[A-Za-z]-(?=[A-Za-z])|[#@]|[clopm](?=[A-Z])|[JG](?=[A-Z])|n_)")
+_SUFFIX = re.compile(r"\*|\([a-z]+\)|_(?:para|ortho|meta|dust|ice)", re.IGNORECASE)
+_CHARGE = re.compile(r"\^?(?:(\++|-+)|([+-])(\d{1,2}))$")
+_IONISATION_STAGE = re.compile(r"(.+?)(III|II|IV|I|V|M)")
+_STAGE_CHARGE = {"M": -1, "I": 0, "II": 1, "III": 2, "IV": 3, "V": 4}
+
+
+def composition(label: str) -> dict[str, int] | None:
+    """Atoms by element and net charge of a label such as `HCO+`, or None if it is no species."""
+    if label.strip().lower() in _ELECTRONS:
+        return {CHARGE: -1}
+    formula, charge = _SUFFIX.sub("", _PREFIX.sub("", label.strip())).upper(), 0
+    if signs := _CHARGE.search(formula):
+        run, sign, number = signs.groups()
+        charge = int(f"{run[0]}{len(run)}" if run else f"{sign}{number}")
+        formula = formula[: signs.start()]
+    atoms = _atoms(formula)
+    if atoms is None and not signs and (stage := _IONISATION_STAGE.fullmatch(formula)):
+        atoms, charge = _atoms(stage[1]), _STAGE_CHARGE[stage[2]]  # HI, HII, HeIII, HM
+    return atoms and atoms | ({CHARGE: charge} if charge else {})
+
+
+def _atoms(formula: str) -> dict[str, int] | None:
+    formula = re.sub(rf"^({_ISOTOPE})", r"[\1]", formula)
+    formula = _GROUP.sub(lambda group: group[1] * int(group[2] or 1), formula)
+    if not formula or _ATOM.sub("", formula):
+        return None
+    atoms: Counter[str] = Counter()
+    for isotope, plain, count in _ATOM.findall(formula):
+        atoms[_BY_UPPER_CASE[isotope or plain]] += int(count or 1)
+    return dict(+atoms) or None

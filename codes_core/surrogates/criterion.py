@@ -1,0 +1,48 @@
+"""The loss between normalised values, with a dataset's species weights and abundance floor."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from codes_core.data.transforms import Transforms
+from codes_core.surrogates.codec import Codec
+from codes_core.surrogates.config import Config
+
+
+class Criterion(nn.Module):
+    def __init__(self, config: Config, transforms: Transforms) -> None:
+        super().__init__()
+        self.codec = Codec(transforms)
+        self._loss = (
+            partial(functional.mse_loss)
+            if config.loss == "mse"
+            else partial(functional.smooth_l1_loss, beta=config.smooth_l1_beta)
+        )
+
+    def forward(self, predicted: Tensor, target: Tensor) -> Tensor:
+        if self.codec.weights is None and self.codec.relative_floor is None:
+            return self._loss(predicted, target)
+        return self.mean(self.excuse(predicted - target, target))
+
+    def excuse(self, error: Tensor, target: Tensor) -> Tensor:
+        """Where the truth is below the abundance floor, only what rises above the floor counts."""
+        if self.codec.relative_floor is None:
+            return error
+        states = self.codec.states
+        floor = (self.codec.abundance_floor(states.decode(target)) - states.offset) / states.scale
+        depth = floor.float() - target
+        return torch.where(depth > 0, (error - depth.clamp_min(0)).relu(), error)
+
+    def mean(self, error: Tensor) -> Tensor:
+        zero = error.new_zeros(()).expand_as(error)
+        if self.codec.weights is None:
+            return self._loss(error, zero)
+        return (self._loss(error, zero, reduction="none") * self.codec.weights).mean()
+
+    def mean_square(self, error: Tensor) -> Tensor:
+        weights = self.codec.weights
+        return (error.square() if weights is None else error.square() * weights).mean()

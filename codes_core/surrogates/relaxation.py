@@ -1,0 +1,173 @@
+"""Relaxation: each quantity moves toward a predicted equilibrium, at a predicted rate.
+
+The step x' = (x + k e) / (1 + k), with k = rate * dt, is the identity at dt = 0 and keeps densities
+positive. docs/relaxation.md gives the reasons for each part, and what it buys.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from codes_core.chemistry.conservation import Conservation
+from codes_core.data.transforms import Transforms
+from codes_core.search.space import Range, Size, Space
+from codes_core.surrogates.abundances import Abundances
+from codes_core.surrogates.base import Batch, Surrogate, over_times
+from codes_core.surrogates.config import Config, Depth, Width
+from codes_core.surrogates.criterion import Criterion
+
+_RATE_SCALE = 5.0  # e-folds of k per unit of the network's output
+_REFERENCE_TAU = 0.7  # an untrained network has k = 1 here
+_EARLY_STAGE_WEIGHT = 0.3
+_LARGEST_LOG_K = 60.0
+_REACH = 12.0  # standard deviations from the training mean that an equilibrium may lie
+
+
+class RelaxationConfig(Config):
+    hidden_width: Width = 80
+    hidden_layers: Depth = Field(2, description="Per stage")
+    stages: int = Field(3, ge=1, le=16)
+    conserve: bool = True
+    input_sparsity: float = Field(5e-4, ge=0)
+    driver_weight: float = Field(0.25, ge=0)
+    batch_size: int = Field(384, ge=1, le=10**8)
+    learning_rate: float = Field(2e-2, gt=0)
+    weight_decay: float = Field(0.03, ge=0)
+    poly_power: float = Field(1.0, gt=0)
+    warmup: float = Field(0.02, ge=0, le=1)
+    interior_share: float = Field(0.45, ge=0, le=1)
+    small_step_share: float = Field(0.35, ge=0, le=1)
+
+
+class _Stage(NamedTuple):
+    rate: Tensor  # the network's raw output for ln k
+    log_k: Tensor
+    way: Tensor  # from the state to its equilibrium, in natural logarithms
+    change: Tensor  # the part of that way which the step covers
+
+
+class Relaxation(Surrogate):
+    """Each stage predicts a whole step, and the next one refines it, seeing where it led."""
+
+    config_class = RelaxationConfig
+    fixed_graph = True
+    loss_scale: Tensor
+
+    def __init__(self, config: RelaxationConfig, transforms: Transforms) -> None:
+        super().__init__(config, transforms)
+        q, width = self.n_quantities, config.hidden_width
+        self.abundances = Abundances(transforms)
+        self.conservation = Conservation(
+            transforms.invariants if config.conserve else {}, transforms.static
+        )
+        self.entry = nn.Linear(self.abundances.n_features + self.n_parameters + 1, width)
+        self.blocks = [
+            [nn.Linear(width, width) for _ in range(config.hidden_layers)]
+            for _ in range(config.stages)
+        ]
+        self.layers = nn.ModuleList(layer for block in self.blocks for layer in block)
+        self.heads = nn.ModuleList(nn.Linear(width, 2 * q) for _ in range(config.stages))
+        self.feedback = nn.ModuleList(nn.Linear(q, width) for _ in range(config.stages - 1))
+        for weights in self.heads.parameters():
+            weights.data *= 0.1
+        self.clock = transforms.clock
+        self.reference_dt = float(self.clock.dt(_REFERENCE_TAU))
+        # The loss is in dex, like the metrics. Linear columns stay normalised, and static ones out.
+        states = transforms.states
+        scale = [s if log else 1.0 for s, log in zip(states.scale, states.log10, strict=True)]
+        self.register_buffer("loss_scale", torch.tensor(scale) * ~self.codec.static, False)
+
+    def adapt(self, states: Tensor) -> None:
+        self.abundances.adapt(states)
+
+    def _stages(self, state: Tensor, tau: Tensor, params: Tensor) -> list[_Stage]:
+        level, features = self.abundances(state)
+        log_dt = (
+            (self.clock.dt(tau[:, None], torch.expm1) / self.reference_dt).clamp_min(1e-30).log()
+        )
+        time = (tau[:, None] - 0.5) * 3.4  # like the other inputs, of about unit variance
+        hidden = self.activation(self.entry(torch.cat([*features, 1.7 * params, time], dim=1)))
+        spread, stages = self.abundances.spread, []
+        for block, head, feedback in zip(
+            self.blocks, self.heads, [*self.feedback, None], strict=True
+        ):
+            for layer in block:
+                hidden = hidden + self.activation(layer(hidden))
+            rate, equilibrium = head(hidden).chunk(2, dim=1)
+            if not self.training:
+                equilibrium = equilibrium.clamp(-_REACH, _REACH)
+            log_k, way = torch.add(log_dt, rate, alpha=_RATE_SCALE), (equilibrium - level) * spread
+            change = self._change(log_k, way)
+            stages.append(_Stage(rate, log_k, way, change))
+            if feedback is not None:
+                hidden = hidden + feedback(torch.addcdiv(level, change, spread))
+        return stages
+
+    def _change(self, log_k: Tensor, way: Tensor) -> Tensor:
+        if not self.training:
+            log_k = log_k.clamp_max(_LARGEST_LOG_K)  # or the difference below is all rounding
+        logarithmic = softplus(log_k + way) - softplus(log_k)
+        states = self.codec.states
+        if states.all_log10:
+            return logarithmic
+        return torch.where(states.log10, logarithmic, log_k.sigmoid() * way)
+
+    def forward(self, state: Tensor, tau: Tensor, params: Tensor) -> Tensor:
+        return state + self._stages(state, tau, params)[-1].change / self.abundances.unit
+
+    def loss(self, batch: Batch, criterion: Criterion) -> Tensor:
+        stages = self._stages(batch.state, batch.tau, batch.params)
+        true_change = batch.target - batch.state
+
+        def error(change: Tensor) -> Tensor:
+            normalised = torch.addcdiv(-true_change, change, self.abundances.unit)
+            return criterion.excuse(normalised, batch.target) * self.loss_scale
+
+        # A step that is repeated n times adds its error up until relaxation forgets it, which
+        # takes about 1 + 1/k steps. Counting that makes a long chain of small steps accurate.
+        _, log_k, _, change = stages[-1]
+        n = batch.repeats[:, None]
+        weight = n / (1 + (n - 1) * log_k.sigmoid())
+        if self.abundances.n_elements:
+            # An error in the temperature or an abundant species reaches all others in later steps.
+            reach = self.config.driver_weight * self.n_quantities
+            weight = weight * (1 + reach * self.abundances.influence(batch.state))
+        total = criterion.mean(error(change) * weight)
+        if len(stages) > 1:
+            early = torch.stack([stage.change for stage in stages[:-1]])
+            total = torch.add(total, criterion.mean(error(early)), alpha=_EARLY_STAGE_WEIGHT)
+        return total + self.config.input_sparsity * total.detach() * self.entry.weight.abs().sum()
+
+    def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
+        """The network's rate and equilibrium, applied in float64 so that tiny steps still count."""
+        codec, states = self.codec, self.codec.states
+        encoded = states.encode(state)
+        rate, _, way, _ = self._stages(encoded, codec.tau(dt), codec.params.encode(params))[-1]
+        k = (_RATE_SCALE * rate).clamp_max(_LARGEST_LOG_K).double().exp()
+        k *= (dt / self.reference_dt)[:, None]
+        equilibrium = states.decode(torch.addcdiv(encoded, way, self.abundances.unit))
+        start = torch.where(states.log10, state.clamp_min(0), state)
+        after = torch.addcmul(start, k, equilibrium) / (1 + k)
+        return self.conserve(start, codec.keep_static(start, after))
+
+    def unroll(self, state: Tensor, dts: Tensor, params: Tensor) -> Tensor:
+        return over_times(self.step, state, dts, params)
+
+    def conserve(self, before: Tensor, after: Tensor) -> Tensor:
+        return self.conservation(before.clamp_min(0), after)
+
+    @classmethod
+    def space(cls, size: Size) -> Space:
+        return {
+            "hidden_width": size.widths,
+            "hidden_layers": size.shallow_depths,
+            "stages": Range(low=2, high=size.depth // 2 + 1),
+            "learning_rate": Range(low=1.2e-2, high=2.5e-2, log=True),
+            "weight_decay": Range(low=1e-2, high=5e-2, log=True),
+            "input_sparsity": Range(low=1e-4, high=1e-3, log=True),
+        }

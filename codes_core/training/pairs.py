@@ -1,0 +1,107 @@
+"""Batches whose pairs also start inside trajectories, as a simulation's calls do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from codes_core.surrogates.base import Batch, Surrogate
+from codes_core.training.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs
+
+_MOST_REPEATS = 2000  # a small step is at least this part of the time that has passed
+
+
+def batch_source(network: Surrogate, data: Resident, seed: int) -> BatchSource:
+    config = network.config
+    mixed = not network.trains_on_trajectories and config.interior_share + config.small_step_share
+    return (MixedPairs if mixed else ShuffledEpochs)(network, data, seed)
+
+
+class MixedPairs(BatchSource):
+    """Random pairs of three kinds: from row 0, from a later row, and small interpolated steps."""
+
+    def stream(self, step: int) -> Iterator[Batch]:
+        config = self.network.config
+        size = config.batch_size
+        small = min(size, round(size * config.small_step_share))
+        per_block = max(1, ROWS_PER_GATHER // size)
+        block, skipped = divmod(step, per_block)
+        while True:
+            generator = self.generator(block)
+            kinds = [self._between_rows(per_block * (size - small), generator)]
+            if small:
+                kinds.append(self._small_steps(per_block * small, generator))
+            columns = (
+                torch.cat([t.unflatten(0, (per_block, -1)) for t in parts if len(t)], dim=1)
+                for parts in zip(*kinds, strict=True)
+            )
+            yield from map(Batch, *(column[skipped:].unbind() for column in columns))
+            block, skipped = block + 1, 0
+
+    def _draw(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Trajectories, and three uniform numbers for each."""
+        device = self.data.states.device
+        which = torch.randint(len(self.data.states), (count,), generator=generator, device=device)
+        uniform = torch.rand(3, count, generator=generator, device=device, dtype=torch.float64)
+        return which, uniform
+
+    def _between_rows(self, count: int, generator: torch.Generator) -> Batch:
+        data, config = self.data, self.network.config
+        which, (kind, begin, end) = self._draw(count, generator)
+        n_times, rows = len(data.taus), data.states.flatten(0, 1)
+        inside = kind * (1 - config.small_step_share) < config.interior_share
+        # Early rows are drawn more often: they are where trajectories still differ.
+        first = (begin.square() * (n_times - 1)).long() * inside
+        last = first + (end * (n_times - first)).long()
+        tau = data.clock.tau(data.elapsed[last] - data.elapsed[first], torch.log1p).float()
+        return Batch(
+            rows.index_select(0, which * n_times + first),
+            tau,
+            data.params.index_select(0, which),
+            rows.index_select(0, which * n_times + last),
+            torch.ones_like(tau),
+        )
+
+    def _small_steps(self, count: int, generator: torch.Generator) -> Batch:
+        """A grid has no pair whose step is far below the time that has passed, so interpolate."""
+        data, clock = self.data, self.data.clock
+        which, (when, fineness, _) = self._draw(count, generator)
+        end = when.sqrt()  # most of a simulation's steps come late on a logarithmic clock
+        repeats = 2 * (fineness * math.log(_MOST_REPEATS / 2)).exp()
+        dt = clock.dt(end, torch.expm1) / repeats
+        begin = clock.tau(dt * (repeats - 1), torch.log1p)
+        return Batch(
+            interpolate(data, which, begin),
+            clock.tau(dt, torch.log1p).float(),
+            data.params.index_select(0, which),
+            interpolate(data, which, end),
+            repeats.float(),
+        )
+
+
+def interpolate(data: Resident, which: Tensor, tau: Tensor) -> Tensor:
+    """Trajectories between their rows, by cubics that never overshoot (monotonised central)."""
+    grid, last = data.clock.tau(data.elapsed, torch.log1p), len(data.taus) - 1
+    row = (torch.searchsorted(grid, tau, right=True) - 1).clamp(0, last - 1)
+    rows, width = data.states.flatten(0, 1), grid[row + 1] - grid[row]
+
+    def rise(start: Tensor) -> Tensor:
+        """Over the interval from `start`, rescaled to the width of the one in hand."""
+        index = which * (last + 1) + start
+        difference = rows.index_select(0, index + 1) - rows.index_select(0, index)
+        return difference * (width / (grid[start + 1] - grid[start])).float()[:, None]
+
+    def slope(a: Tensor, b: Tensor) -> Tensor:
+        limit = 2 * torch.minimum(a.abs(), b.abs()) * (a * b).sign().relu()
+        return ((a + b) / 2).clamp(-limit, limit)
+
+    here = rise(row)
+    first = slope(rise((row - 1).clamp_min(0)), here)
+    second = slope(here, rise((row + 1).clamp_max(last - 1)))
+    f = ((tau - grid[row]) / width).float()[:, None]
+    cubic = first + second - 2 * here
+    climb = f * (first + f * (here - first - cubic + f * cubic))
+    return rows.index_select(0, which * (last + 1) + row) + climb

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codes_core.chemistry.conservation import Conservation
+from codes_core.chemistry.invariants import find_invariants
+from codes_core.chemistry.species import composition
+from codes_core.data.hdf5 import read_dataset
+from codes_core.training.problem import Problem
+from tests.support import needs
+from tests.support.datasets import hydrogen, lotka_volterra
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("H2 h2 oH2 p-H2 H2* H2_para H2I n_H2", {"H": 2}),
+        ("HE+ He+ he+ HeII", {"He": 1, "charge": 1}),
+        ("e- E E- electron", {"charge": -1}),
+        ("H- HM", {"H": 1, "charge": -1}),
+        ("HCO+ hoc+", {"H": 1, "C": 1, "O": 1, "charge": 1}),
+        ("Si++ SI++ Si+2 SiIII", {"Si": 1, "charge": 2}),
+        ("c-C3H2 l-C3H2 cC3H2 H2CCC", {"C": 3, "H": 2}),
+        ("CO co #CO JCO CO(s)", {"C": 1, "O": 1}),
+        ("SiO SIO", {"Si": 1, "O": 1}),
+        ("13CO [13C]O", {"13C": 1, "O": 1}),
+        ("C13H", {"C": 13, "H": 1}),
+        ("(CH3)2CO", {"C": 3, "H": 6, "O": 1}),
+        ("HD", {"H": 1, "D": 1}),
+        ("Tgas prey x q0 + H0", None),
+    ],
+)
+def test_labels_are_read_as_people_write_them(labels, expected):
+    assert {label: composition(label) for label in labels.split()} == dict.fromkeys(
+        labels.split(), expected
+    )
+
+
+@given(st.text(max_size=12) | st.text("HECOSI123+-()[]", max_size=10))
+def test_any_label_is_a_species_or_none(label):
+    parts = composition(label)
+    assert parts is None or all(parts.values())
+
+
+def test_only_what_the_data_conserves_is_enforced(problem_of):
+    assert problem_of(hydrogen()).transforms.invariants == {
+        "H": [0, 0, 1, 1, 2, 0],
+        "He": [0, 0, 0, 0, 0, 1],
+        "charge": [0, -1, 0, 1, 0, 0],
+    }
+    leaking = hydrogen()
+    leaking["train"][5, -1, 2:5] *= 0.99
+    assert list(problem_of(leaking).transforms.invariants) == ["He"]
+    assert problem_of(lotka_volterra() | {"labels": ["N", "P"]}).transforms.invariants == {}
+
+
+def test_the_cloud_network_conserves_five_elements_and_the_charge():
+    found = Problem(read_dataset(needs.shared("data/cloud.h5"))).transforms.invariants
+    assert list(found) == ["H", "He", "C", "O", "Si", "charge"]
+
+
+SPECIES = ["e-", "H", "H+", "H-", "H2", "C", "C+", "O", "CO", "HCO+", "H2O", "Si", "Si++"]
+INVARIANTS = find_invariants(np.ones((1, 2, len(SPECIES))), SPECIES)
+
+
+@given(seed=st.integers(0, 10**6), error=st.sampled_from([1e-9, 0.01, 1, 8]), zeros=st.booleans())
+def test_any_prediction_is_mended_and_stays_positive(seed, error, zeros):
+    rng, counts = np.random.default_rng(seed), np.array(list(INVARIANTS.values()))
+    before = 10 ** rng.uniform(-25, 3, (50, len(SPECIES)))
+    guess = before * 10 ** rng.normal(0, error, before.shape)
+    before[rng.random(before.shape) < 0.5 * zeros] = 0
+    mend = Conservation(INVARIANTS, [False] * len(SPECIES))
+    after = mend(torch.tensor(before), torch.tensor(guess)).numpy()
+    size = np.maximum(after @ abs(counts).T, before @ abs(counts).T)
+    assert (abs((after - before) @ counts.T) <= 2e-12 * size).all()
+    assert (after >= 0).all() if zeros else (after > 0).all()
+    if not zeros and error < 8:  # handing back the input, the last resort, conserves too
+        assert (after == before).all(axis=1).mean() < 0.05
+
+
+def test_mending_moves_the_species_that_hold_an_element_and_not_the_traces():
+    before = torch.tensor([[1e-9, 1.0, 1e-9, 1e-20, 1e-6] + [1e-12] * 8], dtype=torch.float64)
+    before[0, 0] += 4e-12
+    guess = before.clone()
+    guess[0, 1] *= 1.1
+    after = Conservation(INVARIANTS, [False] * len(SPECIES))(before, guess)
+    torch.testing.assert_close(after, before, rtol=1e-5, atol=0)
