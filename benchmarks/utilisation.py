@@ -19,7 +19,7 @@ WORKERS = 2
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=5, help="per architecture")
+    parser.add_argument("--trials", type=int, default=4, help="per architecture")
     trials = parser.parse_args().trials
     with tempfile.TemporaryDirectory() as folder, closing(Postgres()) as postgres:
         url = postgres.new_database()

@@ -8,23 +8,23 @@ import torch
 from torch import Tensor, nn
 
 TOLERANCE = 1e-13  # relative, per step; 100,000 steps stay far within 1e-6
-_GENTLE_ROUNDS, _ROUNDS = 5, 80
-_LONGEST_MOVE = 4.0  # in one round, as a natural logarithm
+_GENTLE_ROUNDS, _ROUNDS = 3, 200
+_GENTLE_MOVES = (-0.75, 3.0)  # in one round, relative
+_LONGEST_MOVE = 2.0  # in one round, as a natural logarithm
 _RIDGE = 1e-14
 _TINY = 1e-300
 
 
 class Conservation(nn.Module):
-    """Newton's method on the logarithms of the densities, which keeps them positive.
+    """Corrects each density by a factor, which keeps it positive.
 
-    The first rounds make the smallest change in dex, which falls on the species that hold most of
-    an element and leaves traces alone. Rows that are far off then go on with the projection of
-    least relative entropy, a convex problem. A row that neither mends is handed back as it came.
+    The first rounds make the smallest relative change, which falls on the species that hold most of
+    an element and leaves traces alone. It is linear, so one round usually settles a row. Rows that
+    are far off go on with Newton's method for the projection of least relative entropy, a convex
+    problem. A row that neither mends is handed back as it came.
     """
 
     counts: Tensor
-    positive: Tensor
-    negative: Tensor
     products: Tensor
     movable: Tensor
 
@@ -34,10 +34,8 @@ class Conservation(nn.Module):
         counts = counts.reshape(len(invariants), len(static))
         buffers = {
             "counts": counts,
-            "positive": counts.clamp_min(0),
-            "negative": (-counts).clamp_min(0),
             "products": (counts[:, None] * counts[None]).flatten(0, 1),
-            "movable": ~torch.tensor(static)[:, None],
+            "movable": 1 - torch.tensor(static, dtype=torch.float64)[:, None],
         }
         for name, values in buffers.items():
             self.register_buffer(name, values, persistent=False)
@@ -46,39 +44,39 @@ class Conservation(nn.Module):
         """Both are physical, float64 and (N, Q)."""
         if not len(self.counts):
             return after
-        totals = self.counts @ before.T  # columns are rows from here on, for vector arithmetic
-        x = result = after.T.contiguous()
-        if bool((totals == 0).any()):  # what holds an absent element is absent
-            absent = (totals == 0) & ~self.negative.any(dim=1, keepdim=True)
-            x = result = x * ((self.positive.T @ absent.double() == 0) | ~self.movable)
+        totals = self.counts @ before.T  # states are columns from here on, for vector arithmetic
+        x = result = self._without_absent(after.T.contiguous(), totals)
         rows = torch.arange(len(before), device=before.device)
-        for round_ in range(_ROUNDS):
-            have = self.positive @ x + (-totals).clamp_min(0) + _TINY
-            need = self.negative @ x + totals.clamp_min(0) + _TINY
-            gap = (need / have).log()
-            unsettled = ~(gap.abs().amax(dim=0) <= TOLERANCE)
-            gap *= unsettled  # a settled row stays exactly as it is
+        for round_ in range(_ROUNDS + 1):
+            shortfall = totals - self.counts @ x
+            unsettled = ~(shortfall.abs() <= TOLERANCE * (self.counts.abs() @ x)).all(dim=0)
+            if round_ == _ROUNDS:
+                x, unsettled = torch.where(unsettled, before.T[:, rows], x), unsettled & False
             left = int(unsettled.sum())
-            if left <= 0.75 * len(rows):
-                result = x if len(rows) == len(before) else result.index_copy(1, rows, x)
+            if left <= len(rows) // 2:
+                result = x if len(rows) == len(before) else result.index_copy_(1, rows, x)
                 if left == 0:
-                    return result.T.contiguous()
-                rows, unsettled = rows[unsettled], unsettled.nonzero()[:, 0]
-                x, totals, have, need, gap = (t[:, unsettled] for t in (x, totals, have, need, gap))
-            size = torch.where(self.negative.any(dim=1, keepdim=True), (have + need) / 2, have)
-            x = x * self._move(x, size * gap, gentle=round_ < _GENTLE_ROUNDS).exp()
-        x = torch.where(self._conserves(x, totals), x, before.T[:, rows])
-        return result.index_copy(1, rows, x).T.contiguous()
+                    break
+                keep = unsettled.nonzero()[:, 0]
+                rows, unsettled = rows[keep], unsettled[keep]
+                x, totals, shortfall = (t.index_select(1, keep) for t in (x, totals, shortfall))
+            # A settled row has no shortfall, so it stays exactly as it is.
+            x = x * self._factors(x, shortfall * unsettled, gentle=round_ < _GENTLE_ROUNDS)
+        return result.T.contiguous()
 
-    def _conserves(self, x: Tensor, totals: Tensor) -> Tensor:
-        return ((self.counts @ x - totals).abs() <= 10 * TOLERANCE * (self.counts.abs() @ x)).all(0)
+    def _without_absent(self, x: Tensor, totals: Tensor) -> Tensor:
+        """What holds an absent element is absent."""
+        absent = (totals == 0) & (self.counts >= 0).all(dim=1, keepdim=True)
+        return x * (self.counts.T @ absent.double() == 0) if absent.any() else x
 
-    def _move(self, x: Tensor, shortfall: Tensor, gentle: bool) -> Tensor:
+    def _factors(self, x: Tensor, shortfall: Tensor, gentle: bool) -> Tensor:
         freedom = x * self.movable if gentle else self.movable
         n = len(self.counts)
         multipliers = _solve((self.products @ (x * freedom)).view(n, n, -1), shortfall)
         move = freedom * (self.counts.T @ multipliers)
-        return move * (_LONGEST_MOVE / move.abs().amax(dim=0).clamp_min(_LONGEST_MOVE))
+        if gentle:
+            return move.clamp_(*_GENTLE_MOVES).add_(1)
+        return (move * (_LONGEST_MOVE / move.abs().amax(dim=0).clamp_min(_LONGEST_MOVE))).exp()
 
 
 def _solve(matrix: Tensor, vector: Tensor) -> Tensor:

@@ -16,6 +16,9 @@ class Scored(Protocol):
     def latency(self) -> Any: ...
 
 
+# Half the latency is worth at most 12% more error: the mean of the paper's choices (its Table 3).
+_STEEPEST_TRADE = 1 / 6
+
 T = TypeVar("T", bound=Scored)
 
 
@@ -46,16 +49,20 @@ def pareto_front(trials: Iterable[T]) -> list[T]:
 
 
 def knee(front: Sequence[T]) -> T:
-    """The point that lies furthest below the line between the front's ends, on log axes.
+    """Where the front, on log axes, gets steeper than the line between its ends.
 
-    A change of units shifts log axes, which moves no distance. Where no point lies below that
-    line, the front has no knee and its most accurate point is taken.
+    A change of units shifts log axes, which changes no slope. The slope is capped, so that a very
+    fast and very poor model at one end cannot drag the knee toward itself. Where no point lies
+    below the line, the most accurate one is taken.
     """
     (error_0, time_0), (error_1, time_1) = log_point(front[0]), log_point(front[-1])
+    if time_0 == time_1:
+        return front[0]
+    slope = min((error_1 - error_0) / (time_0 - time_1), _STEEPEST_TRADE)
 
     def depth(trial: T) -> float:
         error, time = log_point(trial)
-        return (error - error_0) * (time_1 - time_0) - (time - time_0) * (error_1 - error_0)
+        return slope * (time_0 - time) - (error - error_0)
 
     deepest = max(front, key=depth)
     return deepest if depth(deepest) > 1e-12 else front[0]

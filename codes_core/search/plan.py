@@ -11,6 +11,7 @@ from codes_core.schema import Record
 from codes_core.search import paper
 from codes_core.search.space import Size, Space, searched_names, space_to_json
 from codes_core.search.spec import TuningSpec
+from codes_core.surrogates.registry import surrogate_class
 
 _UNBUDGETED_TRIAL_SECONDS = 10.0
 _UNBUDGETED_TRIALS = 40
@@ -33,7 +34,7 @@ class StudyPlan(Record):
 
 @dataclass(frozen=True)
 class Outline:
-    """What each study of a tuning can afford."""
+    """What one study can afford."""
 
     study_seconds: float | None  # of workers' time
     trial_seconds: float
@@ -45,17 +46,22 @@ def search_share(spec: TuningSpec) -> float:
     return 0.55 if spec.protocol == "paper" else 0.8
 
 
-def outline(spec: TuningSpec, elapsed: float, slots: int, on_gpu: bool) -> Outline:
-    study_seconds, seconds = None, _UNBUDGETED_TRIAL_SECONDS
+def outline(
+    spec: TuningSpec, architecture: str, elapsed: float, slots: int, on_gpu: bool
+) -> Outline:
+    study_seconds, seconds, share = None, _UNBUDGETED_TRIAL_SECONDS, 1.0
     if spec.budget:
-        studies = len(spec.architectures or ())
-        study_seconds = max(0.0, spec.budget * search_share(spec) - elapsed) * slots / studies
+        shares = {name: surrogate_class(name).budget_share for name in spec.architectures or ()}
+        share = shares[architecture] / min(shares.values())
+        search_seconds = max(0.0, spec.budget * search_share(spec) - elapsed) * slots
+        study_seconds = search_seconds * shares[architecture] / sum(shares.values())
         # More time buys both more trials and longer ones. A stated count gets slack to fit in.
-        fitting = max(_clamp(3 * math.sqrt(study_seconds), 12, 200), 4 * slots / studies)
-        seconds = study_seconds / (1.4 * spec.trials if spec.trials else fitting)
-        seconds = max(_SHORTEST_TRIAL_SECONDS, min(seconds, _LONGEST_TRIAL_SHARE * spec.budget))
+        fitting = _clamp(3 * math.sqrt(study_seconds / share), 12, 200)
+        trials = 1.4 * spec.trials if spec.trials else max(fitting, 4 * slots / len(shares))
+        longest = _LONGEST_TRIAL_SHARE * spec.budget
+        seconds = max(_SHORTEST_TRIAL_SECONDS, min(study_seconds / trials, longest))
     seconds = spec.trial_time or seconds
-    work = seconds * (_GPU_SPEED if on_gpu else 1) / 2.5  # 1 is a trial of the demo
+    work = seconds / share * (_GPU_SPEED if on_gpu else 1) / 2.5  # about 1 in the demo
     size = Size(
         width=round(_clamp(96 * work ** (1 / 3), 64, 1024)),
         depth=round(_clamp(4 + math.log(work, 4), 4, 8)),

@@ -43,6 +43,8 @@ class Surrogate(nn.Module, ABC):
     trains_on_trajectories: ClassVar[bool] = False
     # True where no operation depends on a value, which allows batched ensembles and CUDA graphs.
     fixed_graph: ClassVar[bool] = False
+    # Its part of a tuning's budget against the other architectures. It makes trials longer.
+    budget_share: ClassVar[float] = 1.0
     # How much dearer a training step is over a whole run than at its start.
     cost_growth: ClassVar[float] = 1.0
 

@@ -20,7 +20,6 @@ _LOOSE_FIRST_STEP = 0.5
 
 
 class LatentNeuralODEConfig(LatentConfig):
-    batch_size: int = Field(32, ge=1, le=10**8, description="In whole trajectories")
     coder_width: Width = 64
     ode_width: Width = 64
     ode_layers: Depth = 4

@@ -56,6 +56,7 @@ class Relaxation(Surrogate):
 
     config_class = RelaxationConfig
     fixed_graph = True
+    budget_share = 3.0  # it starts slowly and ends best, which a very short trial would hide
     loss_scale: Tensor
 
     def __init__(self, config: RelaxationConfig, transforms: Transforms) -> None:
@@ -164,8 +165,9 @@ class Relaxation(Surrogate):
     @classmethod
     def space(cls, size: Size) -> Space:
         return {
-            "hidden_width": size.widths,
-            "hidden_layers": size.shallow_depths,
+            "hidden_width": Range(low=48, high=size.width, log=True),
+            "hidden_layers": Range(low=1, high=size.depth // 2),
+            "batch_size": 192 if size.width < 128 else 384,
             "stages": Range(low=2, high=size.depth // 2 + 1),
             "learning_rate": Range(low=1.2e-2, high=2.5e-2, log=True),
             "weight_decay": Range(low=1e-2, high=5e-2, log=True),

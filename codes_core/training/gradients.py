@@ -67,7 +67,8 @@ class Gradients:
         return total.detach(), [None if g is None else g.contiguous() for g in gradients]
 
     def _member_loss(self, weights: dict[str, Tensor], batch: tuple[Tensor, ...]) -> Tensor:
-        return torch.func.functional_call(self._losses[0], weights, batch)
+        # Layers share one activation module, which tying would swap twice and not put back.
+        return torch.func.functional_call(self._losses[0], weights, batch, tie_weights=False)
 
 
 class _CudaGraph:

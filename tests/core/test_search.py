@@ -91,7 +91,7 @@ def test_every_draw_is_a_valid_configuration(protocol):
 
 def test_the_papers_protocol_has_its_budgets_and_steps():
     paper = spec(protocol="paper")
-    room = plan.outline(paper, 0, slots=2, on_gpu=False)
+    room = plan.outline(paper, "multionet", 0, slots=2, on_gpu=False)
     spaces = {a: study_space(paper, a, 2, room.size) for a in paper.architectures}
     plans = [plan.plan_search(paper, room, space, 4, None) for space in spaces.values()]
     assert [p.trials for p in plans] == [15 * 12, 15 * 15, 15 * 17, 15 * 17]
@@ -113,14 +113,14 @@ def test_the_papers_protocol_has_its_budgets_and_steps():
 @pytest.mark.parametrize("budget", ["1m", "3m", "30m", "8h"])
 def test_a_budget_leaves_most_trials_to_breeding(budget):
     asked = spec(budget=budget)
-    room = plan.outline(asked, 10, slots=2, on_gpu=False)
+    room = plan.outline(asked, "relaxation", 10, slots=2, on_gpu=False)
     planned = plan.plan_search(asked, room, {}, 280, step_seconds=1e-3)
     assert room.study_seconds / planned.trial_seconds >= 3.5 * planned.population
 
 
 def test_more_compute_allows_larger_networks():
     widths = [
-        plan.outline(spec(budget=budget), 0, 2, on_gpu).size.width
+        plan.outline(spec(budget=budget), "multionet", 0, 2, on_gpu).size.width
         for budget, on_gpu in (("3m", False), ("2h", False), ("2h", True))
     ]
     assert widths[0] <= 128 < widths[1] < widths[2]

@@ -118,7 +118,13 @@ def test_a_schedule_free_run_ends_on_its_averaged_weights(problem):
 
 
 def test_keep_best_restores_the_lowest_validation_mlae(problem):
-    config = SMALL | {"keep_best": True, "scheduler": "cosine", "eta_min": 1, "learning_rate": 0.3}
+    config = SMALL | {
+        "keep_best": True,
+        "scheduler": "cosine",
+        "eta_min": 1,
+        "learning_rate": 0.3,
+        "optimizer": "adamw",
+    }
     model = fit(problem, problem.new_model("fcnn", config, 0), epochs=8)
     curve = [point["mlae"] for point in model.history["curve"]]
     assert min(curve) < curve[-1]

@@ -37,7 +37,7 @@ class TuningRun:
         self.last_served = -math.inf
         self._unplanned = [study for study in rows if not study.plan]
         self._probing: set[int] = set()
-        self._outline: plans.Outline | None = None
+        self._outlines: dict[int, plans.Outline] = {}
         self._slots = 0
         self._ticked = time.monotonic()
         self._stored = -math.inf
@@ -144,11 +144,14 @@ class TuningRun:
     # Planning
 
     def _space(self, row: StudyRow) -> tuple[plans.Outline, Space, dict[str, object]]:
-        if self._outline is None:
-            self._outline = plans.outline(self.spec, self.row.elapsed, self._slots, self.gpus > 0)
+        if row.id not in self._outlines:
+            self._outlines[row.id] = plans.outline(
+                self.spec, row.architecture, self.row.elapsed, self._slots, self.gpus > 0
+            )
+        outline = self._outlines[row.id]
         n_parameters = self.row.dataset["n_parameters"]
-        space = study_space(self.spec, row.architecture, n_parameters, self._outline.size)
-        return self._outline, space, centre(space, surrogate_class(row.architecture).config_class)
+        space = study_space(self.spec, row.architecture, n_parameters, outline.size)
+        return outline, space, centre(space, surrogate_class(row.architecture).config_class)
 
     def _probe(self, row: StudyRow) -> Job:
         def on_result(result: Outcome | Lost, seconds: float) -> None:
@@ -237,5 +240,6 @@ class TuningRun:
 
 
 def _time_taken(study: StudyRun) -> tuple[float, int]:
-    """Studies get equal shares of the workers' time, counting the trials that are under way."""
-    return study.seconds + len(study.running) * study.trial_seconds, study.started
+    """Studies get their shares of the workers' time, counting the trials that are under way."""
+    seconds = study.seconds + len(study.running) * study.trial_seconds
+    return seconds / surrogate_class(study.row.architecture).budget_share, study.started
