@@ -16,8 +16,8 @@ class Scored(Protocol):
     def latency(self) -> Any: ...
 
 
-# Half the latency is worth at most 12% more error: the mean of the paper's choices (its Table 3).
-_STEEPEST_TRADE = 1 / 6
+# Half the latency is worth at most 7% more error, about the median of the paper's 16 choices.
+_STEEPEST_TRADE = 0.1
 
 T = TypeVar("T", bound=Scored)
 

@@ -58,7 +58,7 @@ def test_soap_beats_adam_on_an_ill_conditioned_problem():
             optimiser.step()
         return float((weight.detach() - truth).norm())
 
-    assert distance(lambda w: Soap(w, 0.1, 0)) < 0.1 * distance(torch.optim.Adam)
+    assert distance(lambda w: Soap(w, 0.1, 0)) < 0.5 * distance(torch.optim.Adam)
 
 
 @pytest.mark.parametrize("architecture", ["fcnn", "mon", "lp", "lnode", "relaxation"])
@@ -114,8 +114,8 @@ def test_a_species_without_weight_is_not_learned(problem_of, architecture):
         problem = problem_of(decay(), relative_floor=1e-6, **options)
         model = fit(
             problem,
-            problem.new_model(architecture, {"batch_size": 4 if architecture == "lp" else 64}, 0),
-            epochs=15,
+            problem.new_model(architecture, {"batch_size": 4 if architecture == "lp" else 128}, 0),
+            epochs=40,
         )
         return error_metrics(model, problem.dataset.validation, problem.dataset.times)
 

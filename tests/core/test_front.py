@@ -43,8 +43,11 @@ def test_the_knee_does_not_depend_on_units(error_unit, time_unit):
     assert knee(front) is front[2]
 
 
-def test_the_knee_pays_at_most_twelve_per_cent_for_half_the_latency():
-    assert [knee([Point(1, 2), Point(e, 1), Point(90, 0.5)]).lae99 for e in (1.1, 1.15)] == [1.1, 1]
+def test_the_knee_pays_at_most_seven_per_cent_for_half_the_latency():
+    assert [knee([Point(1, 2), Point(e, 1), Point(90, 0.5)]).lae99 for e in (1.06, 1.08)] == [
+        1.06,
+        1,
+    ]
 
 
 def test_without_a_bend_the_knee_is_the_most_accurate():

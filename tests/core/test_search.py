@@ -1,4 +1,5 @@
 import statistics
+from pathlib import Path
 
 import optuna
 import pytest
@@ -136,3 +137,9 @@ def test_runtime_pruning_follows_the_method():
         return bool(limit.objection({"epoch": epoch, "step": 2 * epoch, "seconds": seconds}, 4000))
 
     assert [prunes(30, 9), prunes(40, 0.3), prunes(40, 0.2)] == [False, True, False]
+
+
+def test_the_example_spec_is_valid():
+    example = spec(**read_yaml(Path(__file__).parents[2] / "examples" / "spec.yaml"))
+    assert study_space(example, "relaxation", 0, SIZE)["hidden_width"].high == 64
+    assert example.data.relative_floor == 1e-15

@@ -10,8 +10,16 @@ import pytest
 import codes_core
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import list_tunings
-from tests.support import datasets, needs
-from tests.support.processes import CODES, Command, alive, codes, codes_json, wait_for
+from tests.support import datasets
+from tests.support.processes import (
+    CODES,
+    Command,
+    alive,
+    codes,
+    codes_json,
+    codes_on_loopback,
+    wait_for,
+)
 
 
 def test_help_imports_neither_torch_nor_ray():
@@ -23,22 +31,10 @@ def test_help_imports_neither_torch_nor_ray():
 
 
 def test_a_tuning_touches_loopback_alone_and_saves_its_model(env, decay_file, tmp_path):
-    trace, spec = tmp_path / "trace", tmp_path / "spec.yaml"
+    spec = tmp_path / "spec.yaml"
     spec.write_text("dataset: decay.h5\nepochs: 30\nspaces:\n  all: {weight_decay: 1e-5}\n")
-    tracing = [
-        needs.program("strace"),
-        "-fqq",
-        "--seccomp-bpf",
-        "-etrace=connect,bind",
-        "-o",
-        trace,
-    ]
-    tune = [CODES, "tune", "--spec", spec, "--arch", "FCNN", "--trials", "3", "--name", "[b]old"]
-    done = subprocess.run([*tracing, *tune], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
-    assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    tune = ("tune", "--spec", spec, "--arch", "FCNN", "--trials", "3", "--name", "[b]old")
+    done = codes_on_loopback(*tune, env=env, trace=tmp_path / "trace")
     assert "0 trials ended" in done.stderr
     assert all(part in done.stdout for part in ("Pareto front", "Chosen:", "codes evaluate"))
     model = codes_core.load(re.search(r"Saved to (\S+)", done.stdout)[1])
@@ -85,6 +81,7 @@ def test_train_then_evaluate_with_facts_from_flags(env, tmp_path):
 
 def test_data_info(env):
     info = codes_json("data", "info", "demo", env=env)
+    assert info["conserved"] == ["H", "He", "charge"]
     assert info["trajectories"] == {"train": 1433, "validation": 204, "test": 411}
     assert (info["time_grid"], info["time_unit"], info["temperature"]) == (
         "logarithmic",

@@ -8,7 +8,14 @@ import pytest
 import codes_core
 from codes_core.data.hdf5 import read_dataset
 from tests.support import datasets
-from tests.support.processes import Service, codes, codes_json, environment, wait_for
+from tests.support.processes import (
+    Service,
+    codes,
+    codes_json,
+    codes_on_loopback,
+    environment,
+    wait_for,
+)
 from tests.support.reference import area_by_cells, undominated
 
 TOKEN = "a-token-for-the-tests"
@@ -52,6 +59,12 @@ def dashboard_study(service, study):
     summaries = dashboard(service, "/api/studies").json()["study_summaries"]
     number = next(s["study_id"] for s in summaries if s["study_name"] == study["name"])
     return dashboard(service, f"/api/studies/{number}").json()
+
+
+def test_a_tuning_can_join_an_existing_ray_cluster(service, tmp_path):
+    env = environment(tmp_path, ray_address=service.ray_address, token=TOKEN)
+    tune = ("tune", service.folder / "decay.h5", "--arch=lp", "--trials=1", "--epochs=1")
+    assert "Chosen: latent_poly" in codes_on_loopback(*tune, env=env, trace=tmp_path / "t").stdout
 
 
 def test_fronts_and_hypervolumes_match_an_independent_computation(service, tuning):

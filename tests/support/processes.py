@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from codes_services.client import Client
+from tests.support import needs
 
 CODES = str(Path(sys.executable).with_name("codes"))
 PLUGIN = Path(__file__).with_name("plugin")
@@ -23,11 +24,21 @@ def environment(home, **settings):
     return inherited | ours | {"CODES_HOME": str(home), "PYTHONPATH": str(PLUGIN)}
 
 
-def codes(*arguments, env, status=0, cwd=None):
-    command = [CODES, *map(str, arguments)]
+def codes(*arguments, env, status=0, cwd=None, under=()):
+    command = [*under, CODES, *map(str, arguments)]
     done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
+    return done
+
+
+def codes_on_loopback(*arguments, env, trace):
+    """Run a command, and check every address that it and its children bind or connect to."""
+    strace = [needs.program("strace"), "-fqq", "--seccomp-bpf", "-etrace=connect,bind", "-o", trace]
+    done = codes(*arguments, env=env, under=strace)
+    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     return done
 
 

@@ -38,7 +38,7 @@ def info(
     ]
     if as_json:
         extra = {"time_grid": grid, "error_unit": transforms.error_unit, "columns": columns}
-        return render.print_json(summary | extra)
+        return render.print_json(summary | extra | {"conserved": list(transforms.invariants)})
     first, last = summary["time_range"]
     unit = data.about.time_unit or "(unit unknown)"
     render.facts(
@@ -48,6 +48,7 @@ def info(
             ),
             "Times": f"{len(data.times)}, {grid}, from {first:g} to {last:g} {unit}",
             "Temperature": data.about.temperature or "no column",
+            "Conserved": ", ".join(transforms.invariants) or "nothing that the labels name",
             "Errors in": transforms.error_unit,
             "SHA-256": data.about.digest,
         }
