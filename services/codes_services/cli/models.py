@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_BUDGET = "60s"
 _LINE_SECONDS = 5
+_EXIT_SECONDS = 1.0  # for Python to start and to unload torch
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. [default: cuda if there is one]")]
 Threads = Annotated[int, typer.Option(min=1, max=1024, help="CPU threads.")]
 
@@ -63,6 +64,7 @@ def train(
     data_options, trajectories = DataOptions.parse(data, "data"), open_dataset(dataset)
 
     from codes_core.evaluation.errors import error_metrics
+    from codes_core.evaluation.latency import row_latency
     from codes_core.model_file import model_bytes
     from codes_core.training.fit import fit
     from codes_core.training.problem import Problem
@@ -70,11 +72,15 @@ def train(
     problem = Problem(trajectories, data_options, _torch_device(device, threads))
     values = (presets.preset(preset, arch) if preset else {}) | values
     model = problem.new_model(arch, values, seed, ensemble)
-    if seconds is not None:  # start-up counts against the budget, but may not take it all
-        seconds -= min(time.perf_counter() - started, seconds / 2)
+    validation, times = problem.dataset.validation, problem.dataset.times
     with _reporting_divergence("training diverged", "; try a lower learning_rate"):
+        if seconds is not None:
+            # Start-up and the two passes of the final scoring count, but may not take it all.
+            scoring = 2 * len(validation) * len(times) * row_latency(model, validation, times)
+            spent = time.perf_counter() - started + _EXIT_SECONDS
+            seconds -= min(spent + scoring, seconds / 2)
         model = fit(problem, model, epochs=epochs, seconds=seconds, on_progress=_progress())
-        metrics = error_metrics(model, problem.dataset.validation, problem.dataset.times)
+        metrics = error_metrics(model, validation, times)
     model.history["validation"] = metrics
     write_file(out, model_bytes(model))
     if as_json:
