@@ -46,5 +46,6 @@ def architecture_name(text: str) -> str:
     return PAPER_LABELS.get(name, name)
 
 
+@cache
 def surrogate_class(text: str) -> type[Surrogate]:
     return _entries()[architecture_name(text)].load()

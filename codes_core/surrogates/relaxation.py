@@ -76,8 +76,7 @@ class Relaxation(Surrogate):
         self.feedback = nn.ModuleList(nn.Linear(q, width) for _ in range(config.stages - 1))
         for weights in self.heads.parameters():
             weights.data *= 0.1
-        self.clock = transforms.clock
-        self.reference_dt = float(self.clock.dt(_REFERENCE_TAU))
+        self.reference_dt = float(self.codec.clock.dt(_REFERENCE_TAU))
         # The loss is in dex, like the metrics. Linear columns stay normalised, and static ones out.
         states = transforms.states
         scale = [s if log else 1.0 for s, log in zip(states.scale, states.log10, strict=True)]
@@ -89,7 +88,9 @@ class Relaxation(Surrogate):
     def _stages(self, state: Tensor, tau: Tensor, params: Tensor) -> list[_Stage]:
         level, features = self.abundances(state)
         log_dt = (
-            (self.clock.dt(tau[:, None], torch.expm1) / self.reference_dt).clamp_min(1e-30).log()
+            (self.codec.clock.dt(tau[:, None], torch.expm1) / self.reference_dt)
+            .clamp_min(1e-30)
+            .log()
         )
         time = (tau[:, None] - 0.5) * 3.4  # like the other inputs, of about unit variance
         hidden = self.activation(self.entry(torch.cat([*features, 1.7 * params, time], dim=1)))

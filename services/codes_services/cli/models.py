@@ -122,6 +122,7 @@ def evaluate(
 def _torch_device(device: str | None, threads: int) -> str:
     import torch
 
+    from codes_core.training.problem import default_device
     from codes_core.training.process import prepare_process
 
     prepare_process(threads)
@@ -129,7 +130,7 @@ def _torch_device(device: str | None, threads: int) -> str:
     usable = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
     if device is not None and device.lower() not in usable:
         raise InputError(f"there is no {device!r} here, only {', '.join(usable)}", "--device")
-    return (device or usable[0]).lower()
+    return (device or default_device()).lower()
 
 
 @contextmanager

@@ -114,10 +114,10 @@ class Pool:
         worker.call, worker.job, worker.idle_since = None, None, time.monotonic()
         return result
 
-    def abort(self, owner: str | None = None) -> None:
-        """Stop a tuning's jobs, or all. Their actors go too, so no stale result can arrive."""
+    def abort(self, owner: str) -> None:
+        """Stop a tuning's jobs. Their actors go too, so no stale result can arrive."""
         for worker in list(self._workers):
-            if worker.job is not None and owner in (None, worker.job.owner):
+            if worker.job is not None and worker.job.owner == owner:
                 self._discard(worker)
 
     def release(self) -> None:
