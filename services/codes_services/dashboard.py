@@ -6,6 +6,8 @@ from typing import cast
 
 import optuna_dashboard
 from a2wsgi import WSGIMiddleware
+from starlette.responses import JSONResponse
+from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp
 
 from codes_services.guard import Guard
@@ -13,5 +15,6 @@ from codes_services.store.database import Database
 
 
 def create_dashboard(database: Database, token: str | None) -> ASGIApp:
-    app = WSGIMiddleware(optuna_dashboard.wsgi(database.optuna_storage))
-    return Guard(cast(ASGIApp, app), token, read_only=True)
+    app = cast(ASGIApp, WSGIMiddleware(optuna_dashboard.wsgi(database.optuna_storage)))
+    router = Router([Route("/healthz", lambda _: JSONResponse({"status": "ok"})), Mount("/", app)])
+    return Guard(router, token, open_paths=("/healthz",), read_only=True)

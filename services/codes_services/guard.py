@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import base64
 import ipaddress
+import json
 import secrets
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from codes_services.sign_in import SIGN_IN_PATH, SignIn
+
+_READING = ("GET", "HEAD")
 
 
 def is_loopback(host: str) -> bool:
@@ -20,10 +25,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def refusal(status: int, cause: str, field: str | None = None) -> JSONResponse:
+def refusal(status: int, cause: str, field: str | None = None) -> Response:
     """The body of every error: `detail` to show, and `field` and `cause` to act on."""
     detail = f"{field}: {cause}" if field else cause
-    return JSONResponse({"detail": detail, "field": field, "cause": cause}, status)
+    # In ASCII, since a cause may quote a lone surrogate, which JSON allows and UTF-8 does not.
+    body = json.dumps({"detail": detail, "field": field, "cause": cause})
+    return Response(body, status, media_type="application/json")
 
 
 class Guard:
@@ -42,26 +49,58 @@ class Guard:
         self.read_only = read_only
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        checked = scope["type"] == "http" and scope["path"] not in self.open_paths
-        response = self._objection(scope["method"], Headers(scope=scope)) if checked else None
-        await (response or self.app)(scope, receive, send)
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers["X-Frame-Options"] = "DENY"
+                headers["X-Content-Type-Options"] = "nosniff"
+            await send(message)
 
-    def _objection(self, method: str, headers: Headers) -> JSONResponse | None:
-        host = headers.get("host", "")
-        origin = headers.get("origin")
-        if origin is not None and origin.partition("://")[2] != host:
+        if scope["type"] != "http":
+            return
+        response = None
+        if scope["path"] not in self.open_paths:
+            response = await self._own_answer(Request(scope, receive))
+        await (response or self.app)(scope, receive, send_guarded)
+
+    async def _own_answer(self, request: Request) -> Response | None:
+        if _is_from_elsewhere(request):
             return refusal(403, "requests from another site's pages are refused", "Origin")
-        if self.token is None and not is_loopback(_host_name(host)):
-            # A name that is not loopback's may have been pointed here by someone else's DNS.
-            return refusal(403, "without a token, only loopback names are served", "Host")
-        offered = _offered_token(headers.get("authorization", ""))
-        if self.token is not None and not secrets.compare_digest(offered, self.token.encode()):
-            response = refusal(401, "the token is missing or wrong", "Authorization")
-            response.headers["WWW-Authenticate"] = 'Basic realm="codes: the token is the password"'
+        if self.token is None:
+            if not is_loopback(_host_name(request.headers.get("host", ""))):
+                # A name that is not loopback's may have been pointed here by someone else's DNS.
+                return refusal(403, "without a token, only loopback names are served", "Host")
+        elif (response := await _ask_for(self.token, request)) is not None:
             return response
-        if self.read_only and method not in ("GET", "HEAD"):
+        if self.read_only and request.method not in _READING:
             return refusal(403, "the dashboard is read-only")
         return None
+
+
+async def _ask_for(token: str, request: Request) -> Response | None:
+    sign_in = SignIn(token)
+    if (request.method, request.scope["path"]) == ("POST", SIGN_IN_PATH):
+        return await sign_in.submit(request)
+    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        if secrets.compare_digest(offered.strip().encode(), token.encode()):
+            return None
+    elif sign_in.knows(request):
+        return None
+    elif request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        return sign_in.form(request)
+    response = refusal(401, "the token is missing or wrong", "Authorization")
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _is_from_elsewhere(request: Request) -> bool:
+    """Images and scripts send no `Origin`, so only the `Sec-Fetch` headers give them away."""
+    headers = request.headers
+    if "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host"):
+        return True
+    follows_link = request.method in _READING and headers.get("sec-fetch-dest") == "document"
+    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_link
 
 
 def _host_name(host: str) -> str:
@@ -69,13 +108,3 @@ def _host_name(host: str) -> str:
         return urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return ""
-
-
-def _offered_token(authorization: str) -> bytes:
-    scheme, _, credentials = authorization.partition(" ")
-    if scheme.lower() == "bearer":
-        return credentials.strip().encode("latin-1")
-    try:
-        return base64.b64decode(credentials).partition(b":")[2]
-    except ValueError:
-        return b""

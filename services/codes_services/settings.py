@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import ByteSize, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from codes_core.errors import InputError, first_problem
+from codes_core.schema import Duration
 
 
 class Settings(BaseSettings):
@@ -13,16 +18,53 @@ class Settings(BaseSettings):
 
     home: Path = Field(Path("~/.codes"), validate_default=True)
     database_url: str | None = Field(None, repr=False)
+    database_password_file: Path | None = None
     ray_address: str | None = None
     token: str | None = Field(None, repr=False)
+    token_file: Path | None = None
     server: str | None = None
+    gpus_per_trial: float | None = Field(None, ge=0, le=1)
+    segment_time: Duration = 60.0
+    hang_time: Duration = 600.0
+    max_dataset_size: ByteSize = Field(ByteSize(8 * 2**30), gt=0)
 
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
+    @model_validator(mode="after")
+    def _read_token(self) -> Self:
+        if self.token is None and self.token_file is not None:
+            self.token = read_secret(self.token_file, "CODES_TOKEN_FILE")
+        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
+            raise InputError("may hold only ASCII letters, digits and punctuation", "CODES_TOKEN")
+        return self
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            problem = first_problem(error.errors())
+            raise InputError(problem.cause, problem.field and _variable(problem.field)) from None
+
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these settings."""
-        values = self.model_dump(exclude_none=True)
-        return {f"CODES_{name.upper()}": str(value) for name, value in values.items()}
+        return {_variable(k): str(v) for k, v in self.model_dump(exclude_none=True).items()}
+
+
+def _variable(name: str) -> str:
+    return f"CODES_{name.upper()}"
+
+
+def read_secret(path: Path, field: str) -> str:
+    try:
+        secret = path.read_text(encoding="utf-8-sig").strip()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", field) from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text", field) from None
+    if not secret:
+        raise InputError(f"{path} is empty", field)
+    return secret

@@ -102,7 +102,7 @@ def test_data_info(env):
         ("evaluate text.h5 demo", "not a model file"),
         ("show nothing", "there is no tuning 'nothing'"),
         ("serve --host 0.0.0.0", "needs a token"),
-        ("worker --address 127.0.0.1:9", "no Ray head answers"),
+        ("worker --address 127.0.0.1:9", "nothing answers at"),
     ],
 )
 def test_bad_input_exits_2_with_one_line(env, db, tmp_path, command, cause):

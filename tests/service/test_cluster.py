@@ -52,7 +52,9 @@ def optuna_study(service, study):
 
 
 def dashboard(service, path, method="GET"):
-    return httpx.request(method, service.dashboard + path, auth=("", TOKEN))
+    return httpx.request(
+        method, service.dashboard + path, headers={"Authorization": f"Bearer {TOKEN}"}
+    )
 
 
 def dashboard_study(service, study):

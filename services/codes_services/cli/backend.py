@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import secrets
 import socket
@@ -25,7 +26,7 @@ from codes_services.worker.node import Node, NodeSpec, free_port, ray_environmen
 log = logging.getLogger(__name__)
 
 _HEALTHY_SECONDS = 60  # a process that ran this long was not failing at its start
-_MAX_FAILED_STARTS = 3
+_LONGEST_PAUSE = 10  # seconds between two tries
 
 
 def _shared_token_file(settings: Settings) -> Path:
@@ -55,8 +56,8 @@ def check_reachable(address: str, field: str) -> None:
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except OSError as error:
-        raise InputError(f"no Ray head answers at {address}: {error}", field) from None
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"nothing answers at {address}: {error}", field) from None
 
 
 def backend_node(
@@ -83,7 +84,10 @@ def with_shared_token(settings: Settings, node: NodeSpec) -> NodeSpec:
 
 
 class Backend:
-    """Runs from a thread for as long as the `with` block lasts. `error` says why it gave up."""
+    """Runs from a thread for as long as the `with` block lasts.
+
+    It gives up after `tries` quick ends in a row, and `error` then says why.
+    """
 
     def __init__(
         self,
@@ -91,8 +95,10 @@ class Backend:
         node: NodeSpec,
         arguments: Sequence[str] = (),
         output: IO[str] | None = None,
+        tries: float = math.inf,
     ) -> None:
         self.error: ServiceError | None = None
+        self._tries = tries
         self._settings, self._spec, self._output = settings, node, output
         self._arguments = list(arguments)
         self._node: Node | None = None
@@ -113,14 +119,14 @@ class Backend:
             started = time.monotonic()
             try:
                 self._run_once()
-            except ServiceError as error:
+            except (ServiceError, InputError, OSError) as error:
                 log.warning("%s", error)
-                failed_starts = (time.monotonic() - started < _HEALTHY_SECONDS) * (
-                    failed_starts + 1
-                )
-                if failed_starts >= _MAX_FAILED_STARTS:
-                    self.error = error
+                quick = time.monotonic() - started < _HEALTHY_SECONDS
+                failed_starts = failed_starts + 1 if quick else 0
+                if failed_starts >= self._tries:
+                    self.error = ServiceError(str(error))
                     break
+                self._stopping.wait(min(failed_starts / 2, _LONGEST_PAUSE))
             # Start-up counts against a budget only once.
             self._arguments = [a for a in self._arguments if not a.startswith("--since")]
         if self._node is not None:
@@ -128,8 +134,12 @@ class Backend:
 
     def _run_once(self) -> None:
         spec = self._spec
-        if self._node is None or self._node.process.poll() is not None:
-            self._node = Node(spec, self._settings.home / "logs")
+        if self._node is not None and self._node.process.poll() is not None:
+            self._node.stop()
+            self._node = None
+        if spec.join is not None:
+            check_reachable(spec.join, "CODES_RAY_ADDRESS")
+        self._node = self._node or Node(spec, self._settings.home / "logs")
         environment = self._settings.environment() | ray_environment(spec.token, spec.loopback)
         coordinator = subprocess.Popen(
             [sys.executable, "-P", "-m", "codes_services.coordinator", *self._arguments],
@@ -153,4 +163,5 @@ class Backend:
                     if process.poll() is not None:
                         raise ServiceError(f"{name} ended with status {process.returncode}")
         finally:
-            stop_child(coordinator)
+            # Without Ray it has nothing to wind down, and may be stuck in a call.
+            stop_child(coordinator, 15 if self._node.process.poll() is None else 0)

@@ -59,7 +59,7 @@ class Connection:
 
 @contextmanager
 def connect() -> Iterator[Connection]:
-    settings = Settings()
+    settings = Settings.load()
     if settings.server is not None:
         with closing(Client(settings.server, settings.token)) as client:
             yield Connection(client, settings, None)

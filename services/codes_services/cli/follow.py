@@ -23,6 +23,7 @@ from codes_services.errors import ServiceError
 _POLL_SECONDS = 0.5
 _LINE_SECONDS = 10
 _INTERRUPTED = 130
+_TRIES = 5
 
 
 @dataclass
@@ -113,7 +114,7 @@ class Follower:
         self._log(tuning_id).parent.mkdir(exist_ok=True)
         with (
             self._log(tuning_id).open("a") as output,
-            Backend(self.connection.settings, self._node, arguments, output) as backend,
+            Backend(self.connection.settings, self._node, arguments, output, _TRIES) as backend,
         ):
             yield backend
 

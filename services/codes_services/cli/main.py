@@ -9,7 +9,7 @@ import sys
 import typer
 
 from codes_core.errors import InputError
-from codes_services.cli import data, manage, models, service, tune
+from codes_services.cli import data, manage, models, nodes, service, tune
 from codes_services.errors import ServiceError
 
 app = typer.Typer(
@@ -30,7 +30,10 @@ app.command()(manage.pull)
 app.command()(models.train)
 app.command()(models.evaluate)
 app.command()(service.serve)
-app.command()(service.worker)
+app.command()(nodes.worker)
+app.command()(nodes.head)
+app.command()(service.dashboard)
+app.command()(service.probe)
 app.add_typer(data.app, name="data")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,6 +41,7 @@ Budget = Annotated[str | None, typer.Option(help="Wall time, such as 90s, 10m or
 Workers = Annotated[
     int | None, typer.Option(min=0, max=4096, help="Local trials at once. [default: one per CPU]")
 ]
+Host = Annotated[str, typer.Option(help="Any but loopback needs a token.")]
 TimeUnit = Annotated[str | None, typer.Option(help="For a file without one, such as yr.")]
 ParameterNames = Annotated[str | None, typer.Option(help="For a file without them: G,Z.")]
 Temperature = Annotated[str | None, typer.Option(help="The label of the temperature column.")]
@@ -48,7 +50,29 @@ Temperature = Annotated[str | None, typer.Option(help="The label of the temperat
 def settings() -> Settings:
     from codes_services.settings import Settings
 
-    return Settings()
+    return Settings.load()
+
+
+def port(text: str) -> Any:
+    return typer.Option(min=0, max=65535, help=text)
+
+
+def settings_to_serve(host: str) -> Settings:
+    """Off loopback there is always a token."""
+    from codes_services.guard import is_loopback
+    from codes_services.logs import configure_logs
+
+    loaded = settings()
+    if not is_loopback(host) and loaded.token is None:
+        raise InputError(f"serving on {host} needs a token; set CODES_TOKEN", "--host")
+    configure_logs()
+    return loaded
+
+
+def public_name(host: str) -> str:
+    """What to call a listening address in a URL."""
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+    return f"[{name}]" if ":" in name else name
 
 
 def given(**values: Any) -> dict[str, Any]:

@@ -1,32 +1,30 @@
-"""`codes serve` and `codes worker`."""
+"""`codes serve`, `codes dashboard` and `codes probe`."""
 
 from __future__ import annotations
 
-import socket
 import sys
-import time
+import threading
 from contextlib import ExitStack, closing, suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from codes_core.errors import InputError
 from codes_services.cli import options
+from codes_services.cli.nodes import RAY_PORT
 from codes_services.errors import ServiceError
 
-_RAY_PORT = 6379
-
-
-def _port(text: str) -> typer.models.OptionInfo:
-    return typer.Option(min=0, max=65535, help=text)
+if TYPE_CHECKING:
+    import socket
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, _port("Of the REST API.")] = 8000,
-    dashboard_port: Annotated[int, _port("Of optuna-dashboard.")] = 8080,
+    host: options.Host = "127.0.0.1",
+    port: Annotated[int, options.port("Of the REST API.")] = 8000,
+    dashboard_port: Annotated[int, options.port("Of optuna-dashboard.")] = 8080,
+    dashboard: Annotated[bool, typer.Option(help="Serve optuna-dashboard too.")] = True,
     ray_port: Annotated[
-        int | None, _port(f"For workers. [default: a free one on loopback, else {_RAY_PORT}]")
+        int | None, options.port(f"For workers. [default: a free one on loopback, else {RAY_PORT}]")
     ] = None,
     workers: options.Workers = None,
     home: options.Home = None,
@@ -38,59 +36,80 @@ def serve(
     from codes_services.cli.backend import Backend, backend_node, with_shared_token
     from codes_services.cli.http_server import listen, serving
     from codes_services.controller.app import create_app
-    from codes_services.dashboard import create_dashboard
     from codes_services.guard import is_loopback
-    from codes_services.logs import configure_logs
     from codes_services.store.database import Database
 
-    settings, loopback = options.settings(), is_loopback(host)
-    if not loopback and settings.token is None:
-        raise InputError(f"serving on {host} needs a token; set CODES_TOKEN", "--host")
-    configure_logs()
-    node = backend_node(settings, workers, loopback, ray_port or (None if loopback else _RAY_PORT))
+    settings, loopback = options.settings_to_serve(host), is_loopback(host)
+    node = backend_node(settings, workers, loopback, ray_port or (None if loopback else RAY_PORT))
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        api, board = listen(host, port, "--port"), listen(host, dashboard_port, "--dashboard-port")
+        api = listen(host, port, "--port")
+        board = listen(host, dashboard_port, "--dashboard-port") if dashboard else None
         if node.join is None:
             listen(host, node.port, "--ray-port").close()
         db = stack.enter_context(closing(Database(settings)))
-        backend = stack.enter_context(Backend(settings, with_shared_token(settings, node)))
-        stack.enter_context(serving(create_dashboard(db, settings.token), board))
+        stack.enter_context(Backend(settings, with_shared_token(settings, node)))
+        lines = [f"REST API   {_url(host, api)}/docs"]
+        if board is not None:
+            from codes_services.dashboard import create_dashboard
+
+            stack.enter_context(serving(create_dashboard(db, settings.token), board))
+            lines.append(f"Dashboard  {_url(host, board)}")
         stack.enter_context(serving(create_app(db, settings.token), api))
-        name = socket.gethostname() if host in ("0.0.0.0", "::") else host
-        name = f"[{name}]" if ":" in name else name
-        print(
-            f"REST API   http://{name}:{api.getsockname()[1]}/docs\n"
-            f"Dashboard  http://{name}:{board.getsockname()[1]}\n"
-            f"Workers    codes worker --address {node.join or f'{name}:{node.port}'}",
-            file=sys.stderr,
-        )
-        while backend.error is None:
-            time.sleep(0.2)
-        raise backend.error
+        address = node.join or f"{options.public_name(host)}:{node.port}"
+        print("\n".join([*lines, f"Workers    codes worker --address {address}"]), file=sys.stderr)
+        threading.Event().wait()
 
 
-def worker(
-    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="The service's Ray head.")],
-    workers: options.Workers = None,
-    gpus: Annotated[
-        int | None, typer.Option(min=0, help="GPUs to offer. [default: all that are visible]")
-    ] = None,
+def dashboard(
+    host: options.Host = "127.0.0.1",
+    port: Annotated[int, options.port("Of optuna-dashboard.")] = 8080,
     home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
     token: options.Token = None,
 ) -> None:
-    """Join this machine to a service, with the CPUs and GPUs that are allotted to it."""
-    from codes_services.cli.backend import check_reachable, joining_node
-    from codes_services.worker.node import Node
+    """Run optuna-dashboard alone, read-only."""
+    from codes_services.cli.http_server import listen, serving
+    from codes_services.dashboard import create_dashboard
+    from codes_services.store.database import Database
 
-    settings = options.settings()
-    spec = joining_node(settings, address, workers, gpus, "--address")
-    check_reachable(address, "--address")
-    node = Node(spec, settings.home / "logs")
-    try:
-        with suppress(KeyboardInterrupt):
-            node.wait_until_started()
-            print(f"Joined {address}. Ctrl-C leaves.", file=sys.stderr)
-            node.process.wait()
-            raise ServiceError(f"lost the Ray head at {address}")
-    finally:
-        node.stop()
+    settings = options.settings_to_serve(host)
+    board = listen(host, port, "--port")
+    with (
+        suppress(KeyboardInterrupt),
+        closing(Database(settings)) as db,
+        serving(create_dashboard(db, settings.token), board),
+    ):
+        print(f"Dashboard  {_url(host, board)}", file=sys.stderr)
+        threading.Event().wait()
+
+
+def _url(host: str, listener: socket.socket) -> str:
+    return f"http://{options.public_name(host)}:{listener.getsockname()[1]}"
+
+
+def probe(
+    target: Annotated[
+        str | None,
+        typer.Argument(help="A URL or HOST:PORT. [default: the Ray node of this CODES_HOME]"),
+    ] = None,
+    home: options.Home = None,
+) -> None:
+    """A health check: exit with 0 if the target is up, and else with 1."""
+    from codes_services.cli.backend import check_reachable
+    from codes_services.worker.node import is_up
+
+    if target is None:
+        if not is_up(options.settings().home / "ray"):
+            raise ServiceError("no Ray node is up")
+    elif "://" in target:
+        import httpx
+
+        try:
+            httpx.get(target, timeout=10, trust_env=False).raise_for_status()
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ServiceError(f"{target}: {str(error).splitlines()[0]}") from None
+    else:
+        try:
+            check_reachable(target, "TARGET")
+        except InputError as error:
+            raise ServiceError(error.cause) from None

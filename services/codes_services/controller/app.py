@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import Response
 from sqlalchemy.exc import OperationalError
 
 from codes_core.errors import InputError, first_problem
@@ -32,11 +32,11 @@ def create_app(db: Database, token: str | None = None) -> FastAPI:
     app.add_middleware(Guard, token=token, open_paths=("/healthz", "/readyz"))
 
     @app.exception_handler(InputError)
-    def bad_input(_: Request, error: InputError) -> JSONResponse:
+    def bad_input(_: Request, error: InputError) -> Response:
         return refusal(_STATUS.get(type(error), 422), error.cause, error.field)
 
     @app.exception_handler(RequestValidationError)
-    def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
+    def bad_request(request: Request, error: RequestValidationError) -> Response:
         # A location starts with body, path or query, which only matters if nothing follows.
         problems = (
             p | {"loc": p["loc"][:1] if p["type"] == "json_invalid" else p["loc"][1:] or p["loc"]}
@@ -45,7 +45,7 @@ def create_app(db: Database, token: str | None = None) -> FastAPI:
         return bad_input(request, first_problem(problems))
 
     @app.exception_handler(OperationalError)
-    def no_database(_: Request, error: OperationalError) -> JSONResponse:
+    def no_database(_: Request, error: OperationalError) -> Response:
         return refusal(503, "the database cannot be reached")
 
     return app

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import sessionmaker
 
 from codes_core.errors import InputError
-from codes_services.settings import Settings
+from codes_services.settings import Settings, read_secret
 from codes_services.store.artifacts import Artifacts
 from codes_services.store.locks import Lock
 
@@ -26,6 +26,7 @@ VERSION_TABLE = "codes_alembic_version"
 class Database:
     def __init__(self, settings: Settings) -> None:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.settings = settings
         self.artifacts = Artifacts(settings.home / "artifacts")
         self.url = _url(settings)
         sqlite = self.url.get_backend_name() == "sqlite"
@@ -80,6 +81,8 @@ def _url(settings: Settings) -> URL:
     except (ArgumentError, ValueError):
         url = URL.create("unreadable")
     if url.get_backend_name() in ("postgres", "postgresql"):
+        if (file := settings.database_password_file) is not None:
+            url = url.set(password=read_secret(file, "CODES_DATABASE_PASSWORD_FILE"))
         return url.set(drivername="postgresql+psycopg2")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url.set(database=str(Path(str(url.database)).absolute()))

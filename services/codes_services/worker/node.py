@@ -6,6 +6,7 @@ and listens on the machine's outside address.
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import site
@@ -17,12 +18,14 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from codes_services.errors import ServiceError
+from codes_services.worker.node_main import LEAVING_SECONDS, end_session
 
 _START_SECONDS = 120
 _STARTED = "Ray runtime started"
-_OUR_SECRETS = ("CODES_DATABASE_URL", "CODES_TOKEN", "PGPASSWORD")
+_WITHHELD = ("CODES_DATABASE_", "CODES_TOKEN", "PG")  # the starts of names of our secrets
 
 
 def ray_environment(token: str | None, loopback: bool) -> dict[str, str]:
@@ -51,6 +54,7 @@ class NodeSpec:
     port: int = 0  # the head's own
     cpus: int | None = None  # default: all that are allotted
     gpus: int | None = None
+    flags: tuple[str, ...] = ()  # more for `ray start`, where the last of a name counts
 
     def arguments(self) -> list[str]:
         role = [f"--address={self.join}"]
@@ -67,6 +71,7 @@ class NodeSpec:
             "--dashboard-agent-listen-port=0",
             "--disable-usage-stats",
             "--block",
+            *self.flags,
         ]
 
 
@@ -77,13 +82,15 @@ class Node:
         spec.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         # With this file in its home folder, Ray believes that it knows its cloud.
         (spec.home / "ray_bootstrap_config.yaml").write_text("{}\n")
-        environment = {k: v for k, v in os.environ.items() if k not in _OUR_SECRETS}
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD)}
         environment |= ray_environment(spec.token, spec.loopback) | {
             "HOME": str(spec.home),
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "PYTHONUNBUFFERED": "1",
         }
         logs.mkdir(parents=True, exist_ok=True)
+        self._home = spec.home
+        self._mark: IO[str] | None = None
         self._log = logs / f"ray-{socket.gethostname()}-{os.getpid()}-{time.time_ns()}.log"
         with self._log.open("w") as output:
             self.process = subprocess.Popen(
@@ -105,11 +112,33 @@ class Node:
                 raise ServiceError(f"Ray did not start: {last[0]} (see {self._log})")
             if stopping.wait(0.05):
                 return
+        with suppress(OSError):  # some clusters' file systems have no locks
+            self._mark = self._mark or _open_mark(self._home)
+            fcntl.flock(self._mark, fcntl.LOCK_SH)
 
     def stop(self) -> None:
-        stop_child(self.process)
+        """A node that has joined a head first waits for its segments to be handed back."""
+        if self._mark is not None:
+            self._mark.close()
+        if self.process.stdin is not None and not self.process.stdin.closed:
+            stop_child(self.process, LEAVING_SECONDS + 5)
+            end_session(self.process.pid)  # in case it was killed, and could not do that itself
         if self.process.returncode == 0:
             self._log.unlink(missing_ok=True)
+
+
+def _open_mark(home: Path) -> IO[str]:
+    return (home / f"{socket.gethostname()}.up").open("a+")
+
+
+def is_up(home: Path) -> bool:
+    """Whether a node with this home folder runs on this machine."""
+    try:
+        with _open_mark(home) as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def stop_child(process: subprocess.Popen[bytes], patience: float = 15) -> None:

@@ -39,6 +39,8 @@ def launch(db: Db, spec: TuningSpec) -> views.Tuning:
     if spec.epochs and spec.trial_time:
         raise InputError("give either epochs or trial_time", "trial_time")
     spec = spec.with_defaults()
+    if spec.gpus_per_trial is None:
+        spec = spec.model_copy(update={"gpus_per_trial": db.settings.gpus_per_trial})
     path = db.artifacts.dataset(find_dataset(db, spec.dataset).digest)
     try:
         dataset = read_dataset(path, shown_as=spec.dataset).with_options(spec.data)
