@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import tempfile
@@ -37,6 +38,10 @@ def short_temp_folder() -> str:
     """A place for sockets, whose paths may have 107 bytes. Ray's take up most of those."""
     folder = tempfile.gettempdir()
     return folder if len(folder) <= 16 else "/tmp"
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def file_digest(path: Path) -> str:

@@ -17,6 +17,7 @@ from codes_core.errors import InputError, OutOfRangeWarning
 from codes_core.surrogates.base import Surrogate
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
+from codes_core.surrogates.size import check_size
 
 MAX_SUB_STEPS = 1000
 ROWS_PER_CALL = 4096  # keeps a network's activations in the processor's cache
@@ -41,6 +42,7 @@ class Model(nn.Module):
         self.about = about
         self.seeds = list(seeds)
         self.history: dict[str, Any] = {}
+        check_size(self.architecture, config, transforms)
         self.members = nn.ModuleList(self._initialise(seed) for seed in seeds)
         self.eval()
 

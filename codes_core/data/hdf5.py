@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from os import PathLike
 from pathlib import Path
 
@@ -13,12 +14,26 @@ from codes_core.errors import InputError, unknown
 from codes_core.files import file_digest, require_file
 
 FORMAT_VERSION = 1
-MAX_VALUES = 4_000_000_000
+MAX_BYTES = 64 * 2**30
+MAX_COLUMNS = 10_000
+_MAX_EXPANSION, _SMALL_BYTES = 200, 2**28  # trajectories compress about twofold
+# Any other filter would make the library search for a plug-in and load it.
+_FILTERS = {
+    h5py.h5z.FILTER_DEFLATE,
+    h5py.h5z.FILTER_SHUFFLE,
+    h5py.h5z.FILTER_FLETCHER32,
+    h5py.h5z.FILTER_SZIP,
+    h5py.h5z.FILTER_NBIT,
+    h5py.h5z.FILTER_SCALEOFFSET,
+    h5py.h5z.FILTER_LZF,
+}
 # The layout's names are swapped: `test` is monitored during training and `val` is held out.
 _ARRAY_OF_ROLE = {"train": "train", "validation": "test", "test": "val"}
 
 
-def read_dataset(path: str | PathLike[str], shown_as: str | None = None) -> Dataset:
+def read_dataset(
+    path: str | PathLike[str], shown_as: str | None = None, max_bytes: int = MAX_BYTES
+) -> Dataset:
     """Read and check a dataset. Messages call the file `shown_as`, or else by its path."""
     path = Path(path)
     require_file(path)
@@ -27,12 +42,45 @@ def read_dataset(path: str | PathLike[str], shown_as: str | None = None) -> Data
         raise InputError(f"{name} is not an HDF5 file")
     try:
         with h5py.File(path, "r", locking=False) as file:
+            _check_size(file, max_bytes)
             return _read(file, file_digest(path))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         # h5py maps the library's errors to each of these, by where the damage lies.
         raise InputError(f"{name} is truncated or damaged: {error}") from None
+
+
+def _array(file: h5py.File, name: str) -> h5py.Dataset:
+    link = file.get(name, getlink=True)
+    if link is None:
+        raise InputError(f"it has no array '{name}' (it holds: {', '.join(file) or 'nothing'})")
+    node = file[name] if isinstance(link, h5py.HardLink) else None
+    if not isinstance(node, h5py.Dataset) or node.is_virtual or node.external:
+        raise InputError(f"'{name}' must be an array stored in the file, not a link or a group")
+    properties = node.id.get_create_plist()
+    for index in range(properties.get_nfilters()):
+        if (code := properties.get_filter(index)[0]) not in _FILTERS:
+            raise InputError(f"'{name}' needs the HDF5 plug-in filter {code}; save it with gzip")
+    return node
+
+
+def _check_size(file: h5py.File, max_bytes: int) -> None:
+    """From the headers alone, before anything is decompressed."""
+    names = ["timesteps", *(n + end for n in _ARRAY_OF_ROLE.values() for end in ("", "_params"))]
+    total = 0
+    for name in filter(file.id.links.exists, map(str.encode, names)):
+        node = _array(file, name.decode())
+        shape: tuple[int, ...] = node.shape or ()
+        total += max(math.prod(shape), math.prod(node.chunks or ())) * max(4, node.dtype.itemsize)
+        if len(shape) > 1 and shape[-1] > MAX_COLUMNS:
+            cause = f"has {shape[-1]:,} columns; the limit is {MAX_COLUMNS:,}"
+            raise InputError(f"'{name.decode()}' {cause}")
+    size = f"its arrays take {total / 2**30:.3g} GiB when decompressed"
+    if total > max_bytes:
+        raise InputError(f"{size}; the limit is {max_bytes / 2**30:.3g} GiB")
+    if total > max(_SMALL_BYTES, _MAX_EXPANSION * file.id.get_filesize()):
+        raise InputError(f"{size}, over {_MAX_EXPANSION} times the file's size; were they written?")
 
 
 def _read(file: h5py.File, digest: str) -> Dataset:
@@ -73,18 +121,11 @@ def _read(file: h5py.File, digest: str) -> Dataset:
 def _values(
     file: h5py.File, name: str, axes: tuple[str, ...], dtype: type = np.float32
 ) -> np.ndarray:
-    link = file.get(name, getlink=True)
-    if link is None:
-        raise InputError(f"it has no array '{name}' (it holds: {', '.join(file) or 'nothing'})")
-    node = file[name] if isinstance(link, h5py.HardLink) else None
-    if not isinstance(node, h5py.Dataset) or node.is_virtual or node.external:
-        raise InputError(f"'{name}' must be an array stored in the file, not a link or a group")
+    node = _array(file, name)
     if node.ndim != len(axes):
         raise InputError(f"'{name}' has shape {node.shape}; expected ({', '.join(axes)})")
     if node.dtype.kind not in "fiu":
         raise InputError(f"'{name}' holds {node.dtype}, not real numbers")
-    if node.size > MAX_VALUES:
-        raise InputError(f"'{name}' has {node.size:,} values; the limit is {MAX_VALUES:,}")
     with np.errstate(over="ignore"):
         values = node[()].astype(dtype, copy=False)
     if not np.isfinite(values).all():

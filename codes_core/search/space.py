@@ -101,6 +101,16 @@ def centre(space: Space, config: type[Config]) -> dict[str, Any]:
     return values
 
 
+def largest(space: Space, config: type[Config]) -> dict[str, Any]:
+    """The configuration with every count, such as a width or a depth, at its highest."""
+    counts = {
+        name: d.high if isinstance(d, Range) else max(d)
+        for name, d in space.items()
+        if _is_whole(config, name) and isinstance(d, Range | list)
+    }
+    return centre(space, config) | counts
+
+
 def change_space(
     space: Space, changes: Mapping[str, Any], config: type[Config], within: str
 ) -> Space:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, unknown
 from codes_core.schema import match_name
 from codes_core.search.paper import paper_space
-from codes_core.search.space import Size, Space, change_space
+from codes_core.search.space import Size, Space, change_space, largest
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
+from codes_core.surrogates.size import check_size
 
 _ALL = "all"
 
@@ -40,13 +42,18 @@ def study_space(spec: TuningSpec, architecture: str, n_parameters: int, size: Si
     return {name: d for name, d in space.items() if name not in idle}
 
 
-def check_spaces(spec: TuningSpec, n_parameters: int) -> None:
+def check_spaces(spec: TuningSpec, transforms: Transforms) -> None:
     """Raise an `InputError` for anything that would stop a study from starting."""
     architectures = spec.architectures or []
     known: dict[str, Any] = {}
     for architecture in architectures:
-        known |= surrogate_class(architecture).config_class.model_fields
-        study_space(spec, architecture, n_parameters, Size(width=256, depth=6))
+        config = surrogate_class(architecture).config_class
+        known |= config.model_fields
+        space = study_space(spec, architecture, len(transforms.params.log10), Size(256, 6))
+        try:
+            check_size(architecture, config.parse(largest(space, config)), transforms)
+        except InputError as error:
+            raise InputError(f"at the top of its ranges, {error}", "spaces") from None
     for key, changes in spec.spaces.items():
         for name in changes if key.lower() == _ALL else ():
             if match_name(name, known) is None:

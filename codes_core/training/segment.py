@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,6 @@ from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
 from codes_core.training.trainer import Trainer
 
-SEGMENT_SECONDS = 60.0
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
 _PROBE_SECONDS = 0.25
 
@@ -38,16 +38,25 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Task:
-    architecture: str
-    config: dict[str, Any]
-    seed: int
+class Host:
+    """The worker that a task runs on."""
 
-    def run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+    gate: DeviceGate = field(default_factory=DeviceGate)
+    wants_it_back: Callable[[], bool] = bool
+
+
+@dataclass(frozen=True)
+class Task:
+    @property
+    def seconds(self) -> float:
+        """How long it means to work."""
+        return 0.0
+
+    def run(self, problem: Problem, host: Host) -> Outcome:
         """A task that diverges, raises or runs out of memory says so, and harms no other."""
         start = time.perf_counter()
         try:
-            outcome = self._run(problem, gate)
+            outcome = self._run(problem, host)
         except Diverged as error:
             outcome = Outcome(error=f"diverged: {error}")
         except Exception as error:
@@ -55,20 +64,27 @@ class Task:
         outcome.seconds = time.perf_counter() - start
         return outcome
 
-    def _run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+    def _run(self, problem: Problem, host: Host) -> Outcome:
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Training(Task):
+    architecture: str
+    config: dict[str, Any]
+    seed: int
 
     def _trainer(self, problem: Problem, steps: int) -> Trainer:
         return Trainer(problem, problem.new_model(self.architecture, self.config, self.seed), steps)
 
 
 @dataclass(frozen=True)
-class Probe(Task):
+class Probe(Training):
     """Measures `step_seconds`, the expected cost of a training step."""
 
-    def _run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+    def _run(self, problem: Problem, host: Host) -> Outcome:
         trainer = self._trainer(problem, 10**6)
-        with gate.hold(alone=False):
+        with host.gate.hold(alone=False):
             trainer.run_steps(1)
             warm_up = trainer.seconds
             trainer.run_steps(trainer.total_steps, time.perf_counter() + _PROBE_SECONDS)
@@ -77,17 +93,21 @@ class Probe(Task):
 
 
 @dataclass(frozen=True)
-class Segment(Task):
+class Segment(Training):
     """Trains from a checkpoint to the next rung, to the end, or for `max_seconds`."""
 
     total_steps: int
     checkpoint: bytes | None = None
-    max_seconds: float = SEGMENT_SECONDS
+    max_seconds: float = math.inf
     rungs: tuple[float, ...] = ()  # shares of `total_steps`
     runtime_limit: RuntimeLimit | None = None
     time_trajectories: bool = False
 
-    def _run(self, problem: Problem, gate: DeviceGate) -> Outcome:
+    @property
+    def seconds(self) -> float:
+        return self.max_seconds
+
+    def _run(self, problem: Problem, host: Host) -> Outcome:
         deadline = time.perf_counter() + self.max_seconds
         trainer = self._trainer(problem, self.total_steps)
         if self.checkpoint is not None:
@@ -95,13 +115,14 @@ class Segment(Task):
         rungs = (share * self.total_steps for share in self.rungs)
         rung = next((step for step in rungs if step > trainer.step), math.inf)
         while not trainer.done:
-            with gate.hold(alone=False):
+            with host.gate.hold(alone=False):
                 at_point = trainer.advance(min(deadline, time.perf_counter() + _SLICE_SECONDS))
-            if time.perf_counter() >= deadline or (at_point and self._is_decision(trainer, rung)):
+            is_up = time.perf_counter() >= deadline or host.wants_it_back()
+            if is_up or (at_point and self._is_decision(trainer, rung)):
                 break
         outcome = Outcome(training_seconds=trainer.seconds, step=trainer.step, curve=trainer.curve)
         if trainer.done:
-            outcome.model, outcome.metrics = self._score(trainer, gate)
+            outcome.model, outcome.metrics = self._score(trainer, host.gate)
         else:
             outcome.checkpoint = trainer.checkpoint()
         return outcome

@@ -64,12 +64,13 @@ def test_a_yaml_spec_narrows_widens_and_fixes(tmp_path):
         ({"fcnn": {"weight_decay": {"low": 0, "log": True}}}, "positive low"),
         ({"fcnn": {"momentum": 0.9}}, "no effect unless optimizer can be sgd"),
         ({"all": {"colour": 1}}, "unknown hyperparameter 'colour'"),
+        ({"fcnn": {"hidden_width": {"high": 8000}, "hidden_layers": 9}}, "512,1.* parameters"),
         ({"transformer": {}}, "unknown architecture 'transformer'"),
     ],
 )
-def test_a_bad_space_is_refused_by_field(spaces, message):
+def test_a_bad_space_is_refused_by_field(problem, spaces, message):
     with pytest.raises(InputError, match=message):
-        check_spaces(spec(spaces=spaces), 2)
+        check_spaces(spec(spaces=spaces), problem.transforms)
 
 
 def test_durations():

@@ -14,7 +14,7 @@ from codes_core.training.batches import ShuffledEpochs
 from codes_core.training.fit import fit
 from codes_core.training.gate import DeviceGate
 from codes_core.training.optimisers import learning_rate
-from codes_core.training.segment import Segment
+from codes_core.training.segment import Host, Segment
 from codes_core.training.trainer import Trainer
 
 SMALL = {
@@ -157,18 +157,18 @@ def test_segments_end_at_rungs_and_chain_to_the_same_model(problem):
     steps, checkpoint = [], None
     while not steps or checkpoint:
         segment = Segment("fcnn", SMALL, 0, 80, checkpoint, rungs=hyperband_rungs())
-        outcome = segment.run(problem, DeviceGate())
+        outcome = segment.run(problem, Host())
         steps.append(outcome.step)
         checkpoint = outcome.checkpoint
     assert steps == [10, 20, 40, 80]
-    whole = Segment("fcnn", SMALL, 0, 80).run(problem, DeviceGate())
+    whole = Segment("fcnn", SMALL, 0, 80).run(problem, Host())
     assert outcome.metrics["lae99"] == whole.metrics["lae99"]
 
 
 def test_a_segment_stops_at_epoch_ten_when_it_is_over_the_runtime_limit(problem):
     config = SMALL | {"monitor_epochs": 10}
     segment = Segment("fcnn", config, 0, 11 * 100, runtime_limit=RuntimeLimit(1e-9))
-    assert segment.run(problem, DeviceGate()).step == 110
+    assert segment.run(problem, Host()).step == 110
 
 
 def test_timing_waits_for_those_who_share_the_device(tmp_path):
@@ -188,7 +188,7 @@ def test_timing_waits_for_those_who_share_the_device(tmp_path):
 @pytest.mark.parametrize("architecture", ["fcnn", "mon", "lp", "lnode", "relaxation"])
 def test_a_trial_resumes_and_is_scored_on_a_gpu(problem, architecture):
     problem.device = torch.device("cuda")
-    first = Segment(architecture, {}, 0, 40, rungs=(0.5,)).run(problem, DeviceGate())
-    second = Segment(architecture, {}, 0, 40, first.checkpoint).run(problem, DeviceGate())
+    first = Segment(architecture, {}, 0, 40, rungs=(0.5,)).run(problem, Host())
+    second = Segment(architecture, {}, 0, 40, first.checkpoint).run(problem, Host())
     assert second.error is None
     assert second.metrics["mlae"] < first.curve[0]["mlae"]

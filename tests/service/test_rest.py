@@ -1,6 +1,5 @@
 import pytest
 
-from codes_services.controller.routes import datasets as dataset_routes
 from tests.support.datasets import decay, write
 
 
@@ -27,7 +26,7 @@ def test_a_bad_tuning_is_refused_and_not_stored(api, change, status, field, caus
     assert api.get("/v1/tunings").json() == []
 
 
-def test_a_bad_upload_leaves_the_earlier_dataset_and_no_file(api, db, decay_file, monkeypatch):
+def test_a_bad_upload_leaves_the_earlier_dataset_and_no_file(api, db, decay_file):
     good = decay_file.read_bytes()
     assert api.put("/v1/datasets/mine", content=good).json()["labels"] == ["Tgas", "A", "B"]
     for content, cause in ((good[:5000], "mine is truncated"), (b"", "mine is not an HDF5 file")):
@@ -36,8 +35,6 @@ def test_a_bad_upload_leaves_the_earlier_dataset_and_no_file(api, db, decay_file
         assert cause in response.json()["cause"]
     assert api.put("/v1/datasets/demo", content=good).status_code == 409
     assert api.put("/v1/datasets/..hidden", content=good).status_code == 422
-    monkeypatch.setattr(dataset_routes, "MAX_UPLOAD_BYTES", 100)
-    assert api.put("/v1/datasets/mine", content=iter([good[:200]])).status_code == 413
     assert api.get("/v1/datasets/mine/file").content == good
     assert [d["name"] for d in api.get("/v1/datasets").json()] == ["demo", "mine"]
     assert len(list(db.artifacts.datasets.iterdir())) == 1

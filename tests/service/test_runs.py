@@ -27,7 +27,7 @@ def launch(db, **fields):
 
 def reload(db, tuning_id):
     run = TuningRun(db, find_tuning(db, tuning_id))
-    run.tick(CLUSTER)
+    run.tick(CLUSTER, lambda gpus: None)
     return run
 
 
@@ -124,9 +124,18 @@ def test_a_model_that_cannot_be_iterated_is_not_chosen(db):
 def test_a_lost_worker_costs_no_trial_until_it_happens_three_times(db):
     answers = iter([Lost("gone")] * 5)
     run = launch(db, trials=2, epochs=1)
-    tuning = drive(run, result=lambda task: next(answers, None) or outcome(task))
+    tuning = drive(
+        run,
+        result=lambda task: (
+            outcome(task) if isinstance(task, Probe) else next(answers, None) or outcome(task)
+        ),
+    )
     first, second = trials(db, tuning.studies[0])
-    assert (first.state, first.reason, second.state) == ("failed", "gone (3 times)", "complete")
+    assert (first.state, first.reason, second.state) == (
+        "failed",
+        "gone, in one try after another",
+        "complete",
+    )
 
 
 def test_the_papers_runtime_limit_prunes_slow_trials(db):
@@ -168,5 +177,5 @@ def test_gpus_are_used_where_there_are_some_and_can_be_shared(db):
     assert [cluster.slots(share) for share in (0, 1, 0.25, 0.4)] == [26, 3, 10, 6]
     spec = TuningSpec(dataset="demo").with_defaults()
     run = TuningRun(db, create_tuning(db, spec, find_dataset(db, "demo").summary))
-    run.tick(cluster)
+    run.tick(cluster, lambda gpus: None)
     assert find_tuning(db, run.row.id).gpus_per_trial == 1

@@ -62,6 +62,12 @@ def alive(processes):
     return [process for process in processes if runs(process)]
 
 
+def send(signal, processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(signal)
+
+
 class Command:
     """A long-running `codes` command whose output goes to a file."""
 
@@ -83,6 +89,15 @@ class Command:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def part(self, word):
+        """The descendants with this word in their command lines."""
+
+        def matches(process):
+            with suppress(psutil.Error):
+                return word in " ".join(process.cmdline()[:4])
+
+        return list(filter(matches, self.descendants()))
+
     def stop(self):
         self.process.terminate()
         return self.process.wait(60)
@@ -91,9 +106,9 @@ class Command:
 class Service:
     """`codes serve`, with as many `codes worker` nodes as are added."""
 
-    def __init__(self, folder, workers=0, arguments=(), **settings):
-        self.folder, self.token = folder, settings.get("token")
-        self.env = environment(folder / "home", **settings)
+    def __init__(self, folder, workers=0, arguments=(), variables=None, **settings):
+        self.folder, self.token, self.variables = folder, settings.get("token"), variables or {}
+        self.env = environment(folder / "home", **settings) | self.variables
         self.workers = []
         self._arguments = ("--port=0", "--dashboard-port=0", f"--workers={workers}", *arguments)
         self.start()
@@ -101,19 +116,22 @@ class Service:
     def start(self):
         log = self.folder / f"serve-{time.time_ns()}.log"
         self.server = Command("serve", *self._arguments, env=self.env, log=log)
-        found = self.server.wait_for_output(r"API +(\S+)/docs\nDashboard +(\S+)\n.*address (\S+)\n")
+        found = self.server.wait_for_output(
+            r"API +(\S+)/docs\n(?:Dashboard +(\S+)\n)?.*address (\S+)\n"
+        )
         self.url, self.dashboard, self.ray_address = found.groups()
         self.client = Client(self.url, self.token)
 
     def wait_until_leading(self):
         self.server.wait_for_output('"leading"')
 
-    def add_worker(self, slots=1):
-        name = f"worker-{len(self.workers)}"
-        env = environment(self.folder / name, token=self.token)
-        arguments = ("worker", "--address", self.ray_address, "--workers", slots)
+    def add_worker(self, slots=1, wait=True):
+        name = f"worker-{time.time_ns()}"
+        env = environment(self.folder / name, token=self.token) | self.variables
+        arguments = ("worker", "--address", self.ray_address, "--workers", slots, "--wait=10m")
         self.workers.append(Command(*arguments, env=env, log=self.folder / f"{name}.log"))
-        self.workers[-1].wait_for_output("Joined")
+        if wait:
+            self.workers[-1].wait_for_output("Joined")
         return self.workers[-1]
 
     def finish(self, tuning):

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -114,6 +115,8 @@ class Backend:
         self._thread.join()
 
     def _supervise(self) -> None:
+        # Children inherit this. They end through their standard input, after saving their work.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         failed_starts = 0
         while not self._stopping.is_set():
             started = time.monotonic()

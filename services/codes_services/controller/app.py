@@ -8,15 +8,19 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from codes_core.errors import InputError, first_problem
+from codes_core.files import is_disk_full
+from codes_services.controller.body_limit import BodyLimit
 from codes_services.controller.routes import datasets, health, studies, tunings
 from codes_services.controller.views import Refusal
 from codes_services.guard import Guard, refusal
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound, TooLarge
+from codes_services.store.errors import Conflict, NotFound, TooMany
 
-_STATUS = {NotFound: 404, Conflict: 409, TooLarge: 413}
+_STATUS = {NotFound: 404, Conflict: 409, TooMany: 429}
 
 
 def create_app(db: Database, token: str | None = None) -> FastAPI:
@@ -29,6 +33,7 @@ def create_app(db: Database, token: str | None = None) -> FastAPI:
     app.state.db = db
     for module in (health, datasets, tunings, studies):
         app.include_router(module.router)
+    app.add_middleware(BodyLimit, upload_bytes=db.settings.max_dataset_size)
     app.add_middleware(Guard, token=token, open_paths=("/healthz", "/readyz"))
 
     @app.exception_handler(InputError)
@@ -44,8 +49,24 @@ def create_app(db: Database, token: str | None = None) -> FastAPI:
         )
         return bad_input(request, first_problem(problems))
 
+    @app.exception_handler(HTTPException)
+    def refused(_: Request, error: HTTPException) -> Response:
+        response = refusal(error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(ClientDisconnect)
+    def cut_off(_: Request, error: ClientDisconnect) -> Response:
+        return refusal(400, "the upload was cut off", "body")
+
     @app.exception_handler(OperationalError)
     def no_database(_: Request, error: OperationalError) -> Response:
         return refusal(503, "the database cannot be reached")
+
+    @app.exception_handler(OSError)
+    def no_space(_: Request, error: OSError) -> Response:
+        if not is_disk_full(error):
+            raise error
+        return refusal(507, "the service's artifact disk is full")
 
     return app

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import Any, TypeVar
 
 from codes_core.search.front import knee, mean_trade_off, pareto_front, trade_off
 from codes_services.controller import views
 from codes_services.store.database import Database
+from codes_services.store.status import live_status
 from codes_services.store.tables import ACTIVE, Stage, StudyRow, TrialRow, TuningRow
 from codes_services.store.trials import Score, Tally, find_trials, scores, tallies
-from codes_services.store.tunings import studies_of
+from codes_services.store.tunings import NO_COORDINATOR, studies_of
+
+_AT_ONCE = 200
 
 T = TypeVar("T", bound=views.Trial)
 
@@ -32,12 +35,40 @@ def _study(row: StudyRow, tuning: TuningRow, tally: Tally) -> views.Study:
 
 
 def tuning(db: Database, row: TuningRow) -> views.Tuning:
-    rows = studies_of(db, row.id)
-    counted = tallies(db, [study.id for study in rows])
+    return tunings(db, [row])[0]
+
+
+def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
+    """In a fixed number of statements for each few hundred."""
+    led = all(row.state not in ACTIVE for row in rows) or live_status(db) is not None
+    result = []
+    for start in range(0, len(rows), _AT_ONCE):
+        some = rows[start : start + _AT_ONCE]
+        studies = studies_of(db, *(row.id for row in some))
+        counted = tallies(db, [study.id for study in studies])
+        keys = [row.chosen[key] for row in some if row.chosen for key in ("trial", "model")]
+        trials: dict[tuple[int, ...], TrialRow] = {
+            (trial.study_id, trial.number): trial for trial in find_trials(db, keys)
+        }
+        for row in some:
+            own = [study for study in studies if study.tuning_id == row.id]
+            view = _tuning(row, own, counted, trials)
+            if row.state in ACTIVE and not led:
+                view.reason = NO_COORDINATOR
+            result.append(view)
+    return result
+
+
+def _tuning(
+    row: TuningRow,
+    rows: Sequence[StudyRow],
+    counted: Mapping[int, Tally],
+    trials: Mapping[tuple[int, ...], TrialRow],
+) -> views.Tuning:
     studies = [_study(study, row, counted[study.id]) for study in rows]
     chosen = None
     if row.chosen is not None and row.state not in ACTIVE:
-        searched, model = find_trials(db, [row.chosen["trial"], row.chosen["model"]])
+        searched, model = (trials[tuple(row.chosen[key])] for key in ("trial", "model"))
         verdict = {key: row.chosen[key] for key in ("stable", "note")}
         chosen = trial(
             views.Chosen, searched, rows, model=trial(views.Trial, model, rows), **verdict

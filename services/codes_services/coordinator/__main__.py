@@ -10,9 +10,11 @@ import threading
 
 import optuna
 
-from codes_services.coordinator.loop import Coordinator
+from codes_core.errors import InputError
+from codes_services.coordinator.cluster import Cluster
+from codes_services.coordinator.loop import coordinate
 from codes_services.coordinator.pool import Pool
-from codes_services.logs import configure_logs
+from codes_services.logs import AsLog, configure_logs
 from codes_services.settings import Settings
 from codes_services.store.database import Database
 
@@ -24,7 +26,11 @@ def main() -> None:
     options = parser.parse_args()
     configure_logs()
     optuna.logging.set_verbosity(logging.WARNING)
-    db = Database(Settings())
+    try:
+        db = Database(Settings.load())
+    except InputError as error:
+        logging.error("%s", error)
+        sys.exit(1)
     address = sys.stdin.readline().strip()
     if not address:
         return
@@ -37,8 +43,14 @@ def main() -> None:
         os._exit(1)
 
     threading.Thread(target=watch_parent, daemon=True).start()
-    Coordinator(db, Pool(address), options.only, options.since).run(stopping)
-    os._exit(0)  # Ray's own exit waits for a cluster that may be gone
+    status, sys.stdout = 0, AsLog("printed")
+    try:
+        pool = Pool(Cluster(address), db.settings.hang_time)
+        coordinate(db, pool, stopping, options.only, options.since)
+    except Exception:
+        logging.exception("the coordinator cannot go on")
+        status = 1
+    os._exit(status)  # Ray's own exit waits for a cluster that may be gone
 
 
 if __name__ == "__main__":

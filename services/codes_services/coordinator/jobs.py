@@ -10,15 +10,25 @@ from pathlib import Path
 from codes_core.data.options import DataOptions
 from codes_core.training.segment import Outcome, Task
 
+# Losses in a row add up to this before a job is given up. One that the job may well have caused
+# weighs 4, and the loss of a whole node, which is usually a pre-emption, weighs 1.
+MAX_LOSSES = 12
+
 
 @dataclass(frozen=True)
 class Lost:
     """The worker went away without an answer."""
 
     cause: str
+    weight: int = 4
+
+    @property
+    def verdict(self) -> str:
+        return f"{self.cause}, in one try after another"
 
 
-# Takes the result, and the seconds since the job was sent.
+# Takes the result, and the seconds since the job was sent. It writes its files before it changes
+# anything else, so it can be called again after a full disk.
 OnResult = Callable[[Outcome | Lost, float], None]
 
 
@@ -28,13 +38,13 @@ class Job:
     dataset: Path
     options: DataOptions
     on_result: OnResult
-    owner: str  # the tuning's id
+    owner: str  # the run's id
     started: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)
 class Resources:
-    """CPUs and GPUs of each live node."""
+    """CPUs and GPUs of each node that takes work."""
 
     nodes: tuple[tuple[int, int], ...] = ()
 

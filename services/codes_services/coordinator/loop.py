@@ -7,15 +7,16 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from optuna.exceptions import StorageInternalError
+from ray.exceptions import RayError
 from sqlalchemy.exc import SQLAlchemyError
 
 from codes_services.coordinator.pool import Pool
-from codes_services.coordinator.settle import LEADER_LOCK, settle
-from codes_services.coordinator.tuning_run import OUT_OF_TIME, TuningRun
+from codes_services.coordinator.run import OUT_OF_TIME, Run
+from codes_services.coordinator.settle import open_run, settle
 from codes_services.store import status
 from codes_services.store.database import Database
 from codes_services.store.tables import ACTIVE, State
@@ -25,57 +26,82 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 _BEAT_SECONDS = 2.0
+_HAND_BACK_SECONDS = 3.0
 _DATABASE_ERRORS = (SQLAlchemyError, StorageInternalError)
 
 
-class Coordinator:
-    """With `only`, it runs that one tuning, and counts the time since `since` against it."""
+def coordinate(
+    db: Database,
+    pool: Pool,
+    stopping: threading.Event,
+    only: str | None = None,
+    since: float | None = None,
+) -> None:
+    """Lead whenever the lock is free, and stand by while it is not."""
+    standing_by = False
+    while not stopping.is_set():
+        try:
+            with db.leading() as led:
+                if led is None and not standing_by:
+                    log.info("standing by while another coordinator leads")
+                standing_by = led is None
+                if led is not None:
+                    Leader(led, pool, only, since).lead(stopping)
+        except _DATABASE_ERRORS as error:
+            cause = str(error.__cause__ or error).strip().splitlines()[0]
+            log.warning("lost the database, and will start again from it: %s", cause)
+        finally:
+            pool.release()
+        since = None  # waiting for another coordinator costs no budget
+        stopping.wait(1.0)
 
-    def __init__(
-        self, db: Database, pool: Pool, only: str | None = None, since: float | None = None
-    ) -> None:
+
+class Leader:
+    """With `only`, it serves that one run, and counts the time since `since` against it."""
+
+    def __init__(self, db: Database, pool: Pool, only: str | None, since: float | None) -> None:
         self.db, self.pool, self.only, self.since = db, pool, only, since
-        self._lock = db.lock(LEADER_LOCK)
-        self._runs: dict[str, TuningRun] = {}
+        self._runs: dict[str, Run] = {}
         self._polled = self._beaten = -math.inf
 
-    def run(self, stopping: threading.Event) -> None:
-        while not stopping.is_set():
-            try:
-                if self._lock.try_acquire():
-                    self._lead(stopping)
-                else:
-                    self.since = None  # waiting for another coordinator costs no budget
-            except _DATABASE_ERRORS as error:
-                log.warning("lost the database, and will start again from it: %s", error)
-            finally:
-                self._runs.clear()
-                self.pool.release()
-                self._lock.release()
-            stopping.wait(1.0)
-
-    def _lead(self, stopping: threading.Event) -> None:
+    def lead(self, stopping: threading.Event) -> None:
         log.info("leading")
         while not stopping.is_set():
-            if time.monotonic() - self._polled >= _POLL_SECONDS:
-                self._poll()
-            for run in list(self._runs.values()):
-                with self._failing_alone(run.row.id):
-                    self._tend(run)
-            demand: Counter[float] = Counter()
-            for run in self._runs.values():
-                demand[run.gpus] += run.demand()
-            self.pool.resize(demand)
+            self._keep_house()
             self._dispatch()
-            results = self.pool.collect(_POLL_SECONDS)
-            self._lock.check()
-            for job, result in results:
-                if job.owner in self._runs:
-                    with self._failing_alone(job.owner):
-                        job.on_result(result, time.monotonic() - job.started)
+            for _ in self._take_results():
+                # A freed worker does not wait until a whole burst of results is recorded.
+                if time.monotonic() - self._polled >= _POLL_SECONDS:
+                    self._keep_house()
+                self._dispatch()
+        self._hand_back(set(self._runs))
         self._poll()  # a pause may have come just before the stop
-        with suppress(SQLAlchemyError):
-            status.sign_off(self.db)
+        status.sign_off(self.db)
+
+    def _keep_house(self) -> None:
+        self.pool.look()
+        if time.monotonic() - self._polled >= _POLL_SECONDS:
+            self._poll()
+        for run in list(self._runs.values()):
+            with self._failing_alone(run.row.id):
+                self._tend(run)
+        demand: Counter[float] = Counter()
+        for run in self._runs.values():
+            demand[run.gpus] += run.demand()
+        self.pool.resize(demand)
+
+    def _take_results(self) -> Iterator[None]:
+        for job, result in self.pool.collect(_POLL_SECONDS):
+            with self._failing_alone(job.owner):
+                self._runs[job.owner].take(job, result)
+            yield
+
+    def _hand_back(self, owners: Collection[str]) -> None:
+        """Give the segments of these runs a moment to save their work."""
+        self.pool.hand_back(owners)
+        deadline = time.monotonic() + _HAND_BACK_SECONDS
+        while time.monotonic() < deadline and any(j.owner in owners for j in self.pool.jobs()):
+            list(self._take_results())
 
     def _poll(self) -> None:
         """Take up what users have asked for since the last look."""
@@ -83,60 +109,67 @@ class Coordinator:
         for row in needing_coordinator(self.db):
             with self._failing_alone(row.id):
                 if not row.settled:
+                    if row.state == State.PAUSED:
+                        self._hand_back({row.id})
                     self._drop(row.id)
                     settle(self.db, row)
                 elif row.id not in self._runs and self.only in (None, row.id):
-                    self._runs[row.id] = run = TuningRun(self.db, row)
-                    if self.since is not None:
-                        run.charge(time.time() - self.since)
-                        self.since = None
-        self.pool.keep_datasets({run.dataset for run in self._runs.values()})
+                    self._take_up(open_run(self.db, row))
+        self.pool.cluster.keep_datasets({run.dataset for run in self._runs.values()})
         if self._polled - self._beaten >= _BEAT_SECONDS:
             self._beaten = self._polled
             status.beat(self.db, self.pool.resources.slots(0), len(self.pool.jobs()))
 
-    def _tend(self, run: TuningRun) -> None:
-        run.tick(self.pool.resources)
+    def _take_up(self, run: Run) -> None:
+        run.served = max((other.served for other in self._runs.values()), default=0.0)
+        self._runs[run.row.id] = run
+        self.db.artifacts.tidy(run.row.id, checkpoints=False)
+        if self.since is not None:
+            run.charge(time.time() - self.since)
+            self.since = None
+
+    def _tend(self, run: Run) -> None:
+        run.tick(self.pool.resources, self.pool.obstacle)
+        if run.disk_is_full:
+            return
         if run.overdue:
             self.pool.abort(run.row.id)
-            for study in run.studies:
-                study.prune_all(OUT_OF_TIME)
+            run.cut_off(OUT_OF_TIME)
         run.progress()
         if run.ended:
             self._drop(run.row.id)
 
     def _dispatch(self) -> None:
-        """Give each free worker to the tuning that has the fewest."""
+        """Give each free worker to the run that has the fewest, or else has had the least."""
         busy = Counter(job.owner for job in self.pool.jobs())
-        spent: set[str] = set()
+        spent = {run.row.id for run in self._runs.values() if run.disk_is_full or not run.slots}
         for worker in self.pool.idle():
             runs = [r for r in self._runs.values() if r.gpus == worker.gpus]
-            for run in sorted(runs, key=lambda run: (busy[run.row.id], run.last_served)):
+            for run in sorted(runs, key=lambda run: (busy[run.row.id], run.served)):
                 if run.row.id in spent:
                     continue
                 with self._failing_alone(run.row.id):
                     if (job := run.next_job()) is not None:
                         self.pool.submit(worker, job)
                         busy[run.row.id] += 1
-                        run.last_served = time.monotonic()
                         break
                 spent.add(run.row.id)
 
-    def _drop(self, tuning_id: str) -> None:
-        self._runs.pop(tuning_id, None)
-        self.pool.abort(tuning_id)
+    def _drop(self, run_id: str) -> None:
+        self._runs.pop(run_id, None)
+        self.pool.abort(run_id)
 
     @contextmanager
-    def _failing_alone(self, tuning_id: str) -> Iterator[None]:
-        """An error in one tuning ends that tuning, with its cause, and no other."""
+    def _failing_alone(self, run_id: str) -> Iterator[None]:
+        """An error in one run ends that run, with its cause, and no other."""
         try:
             yield
-        except _DATABASE_ERRORS:
+        except (*_DATABASE_ERRORS, RayError):
             raise
         except Exception as error:
-            log.exception("tuning %s failed", tuning_id)
-            self._drop(tuning_id)
+            log.exception("failed", extra={"run": run_id})
+            self._drop(run_id)
             reason = f"{type(error).__name__}: {error}"
             failed = {"state": State.FAILED, "reason": reason, "settled": False}
-            if not change_tuning(self.db, tuning_id, ACTIVE, **failed):
-                change_tuning(self.db, tuning_id, list(State), settled=True)
+            if not change_tuning(self.db, run_id, ACTIVE, **failed):
+                change_tuning(self.db, run_id, list(State), settled=True)

@@ -1,59 +1,84 @@
-"""The workers: one disposable Ray actor per slot."""
+"""The workers: one disposable actor per slot."""
 
 from __future__ import annotations
 
+import itertools
 import logging
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-import ray
-from ray.exceptions import RayError
-
-from codes_core.data.hdf5 import read_dataset
 from codes_core.training.segment import Outcome
+from codes_services.coordinator.cluster import Actor, Call, Cluster
 from codes_services.coordinator.jobs import Job, Lost, Resources
-from codes_services.worker.slot import Slot
 
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 60.0  # after which a slot is given back, so that its node can be scaled away
-_RESOURCE_SECONDS = 1.0
+_LOOK_SECONDS = 0.5
+_START_SECONDS = 120.0  # after which a slot that has not started is taken to be in other use
+_FAILED_STARTS = 3
 
 
 @dataclass(eq=False)
 class Worker:
-    actor: Any
+    actor: Actor
     gpus: float
-    call: ray.ObjectRef | None  # its start-up, or its job
+    call: Call | None  # its start-up, or its job
+    node: str | None = None  # known once it has started
     job: Job | None = None
-    idle_since: float = field(default_factory=time.monotonic)
+    number: int = 0  # of the job
+    since: float = field(default_factory=time.monotonic)  # it was made, or last became idle
 
 
 class Pool:
-    def __init__(self, address: str) -> None:
-        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-        self._actor_class: Any = ray.remote(Slot)
-        self._workers: list[Worker] = []
-        self._datasets: dict[Path, ray.ObjectRef] = {}
-        self._resources = Resources()
-        self._looked = -_RESOURCE_SECONDS
+    """A job that is `hang_seconds` late is given up."""
 
-    @property
-    def resources(self) -> Resources:
-        if time.monotonic() - self._looked >= _RESOURCE_SECONDS:
-            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            counts = tuple((int(n.get("CPU", 0)), int(n.get("GPU", 0))) for n in nodes)
-            self._resources, self._looked = Resources(counts), time.monotonic()
-        return self._resources
+    def __init__(self, cluster: Cluster, hang_seconds: float) -> None:
+        self.cluster, self._hang_seconds = cluster, hang_seconds
+        self.resources = Resources()
+        self._workers: list[Worker] = []
+        self._leaving: Collection[str] = ()
+        self._looked = -math.inf
+        self._numbers = itertools.count(1)
+        self._failed_starts: dict[float, tuple[int, str]] = {}
+        self._without_slots: dict[float, float] = {}
 
     def jobs(self) -> list[Job]:
         return [worker.job for worker in self._workers if worker.job is not None]
 
     def idle(self) -> list[Worker]:
         return [worker for worker in self._workers if worker.call is None]
+
+    def look(self) -> None:
+        """Notice nodes that have joined, and fetch the work of those that are leaving."""
+        if time.monotonic() - self._looked < _LOOK_SECONDS:
+            return
+        self.resources, self._leaving = self.cluster.look()
+        self._looked = time.monotonic()
+        for worker in [w for w in self._workers if w.node in self._leaving]:
+            if worker.job is None:
+                self._discard(worker)
+            else:
+                self.cluster.hand_back(worker.actor, worker.number)
+
+    def obstacle(self, gpus: float) -> str | None:
+        """Why no job that takes this share of a GPU can run."""
+        now = time.monotonic()
+        workers = [worker for worker in self._workers if worker.gpus == gpus]
+        if any(worker.node for worker in workers):
+            return None
+        if not self.resources.slots(gpus):
+            self._without_slots[gpus] = now
+            return "waiting for a worker" + (" with a GPU; none has one" if gpus else "")
+        count, cause = self._failed_starts.get(gpus, (0, ""))
+        if count >= _FAILED_STARTS:
+            return f"waiting for a worker that can start; the last said: {cause}"
+        asked = min((worker.since for worker in workers), default=now)
+        if now - max(asked, self._without_slots.get(gpus, -math.inf)) > _START_SECONDS:
+            return "waiting for a worker; the cluster's are in other use"
+        return None
 
     def resize(self, demand: Mapping[float, int]) -> None:
         """Start and stop actors to serve `demand`: how many jobs could run, by GPUs per job."""
@@ -62,60 +87,78 @@ class Pool:
             workers = [worker for worker in self._workers if worker.gpus == gpus]
             missing = targets.get(gpus, 0) - len(workers)
             for _ in range(missing):
-                actor = self._actor_class.options(num_cpus=1, num_gpus=gpus).remote(gpus)
-                self._workers.append(Worker(actor, gpus, actor.ready.remote()))
+                actor, call = self.cluster.start(gpus)
+                self._workers.append(Worker(actor, gpus, call))
             wanted_by_others = bool(set(targets) - {gpus})
             spare = sorted((w for w in workers if w.job is None), key=lambda w: w.call is None)
             for worker in spare[: max(0, -missing)]:
-                if wanted_by_others or time.monotonic() - worker.idle_since > _IDLE_SECONDS:
+                # A request that nothing needs any more must not make an autoscaler add a node.
+                unwanted = wanted_by_others or (worker.node is None and gpus not in targets)
+                if unwanted or time.monotonic() - worker.since > _IDLE_SECONDS:
                     self._discard(worker)
 
     def _targets(self, demand: Mapping[float, int]) -> dict[float, int]:
         kinds = sorted((gpus for gpus, count in demand.items() if count), reverse=True)
-        if len(kinds) == 1:
-            # An autoscaler sees only requests that wait, so ask for more than there is.
-            slots = self.resources.slots(kinds[0])
-            return {kinds[0]: min(demand[kinds[0]], slots + max(1, slots // 4))}
         targets: dict[float, int] = {}
+        served = [gpus for gpus in kinds if self.resources.slots(gpus)]
         for gpus in kinds:  # jobs on a GPU get their CPUs first
             slots = self.resources.slots(gpus)
-            share = slots // sum(map(bool, kinds)) if gpus else slots - sum(targets.values())
+            if served in ([], [gpus]) or not slots:
+                # An autoscaler sees only requests that wait, so ask for more than there is.
+                share = slots + max(1, slots // 4)
+            elif gpus:
+                share = slots // sum(map(bool, served))
+            else:
+                share = slots - sum(targets.get(other, 0) for other in served)
             targets[gpus] = min(demand[gpus], max(1, share))
         return targets
 
     def submit(self, worker: Worker, job: Job) -> None:
-        if job.dataset not in self._datasets:
-            self._datasets[job.dataset] = ray.put(read_dataset(job.dataset).without_test())
-        worker.job = job
-        worker.call = worker.actor.run.remote(job.task, [self._datasets[job.dataset]], job.options)
+        worker.number = next(self._numbers)
+        worker.call = self.cluster.send(worker.actor, job, worker.number)
+        worker.job, job.started = job, time.monotonic()
 
-    def collect(self, timeout: float) -> list[tuple[Job, Outcome | Lost]]:
-        """Wait for the first call to end, and give the results of all that have."""
+    def collect(self, timeout: float) -> Iterator[tuple[Job, Outcome | Lost]]:
+        """Wait for the first call to end, and give the results of all that have, oldest first."""
         calls = {worker.call: worker for worker in self._workers if worker.call is not None}
         if not calls:
             time.sleep(timeout)
-            return []
-        ray.wait(list(calls), timeout=timeout)
-        results = []
-        for call in ray.wait(list(calls), num_returns=len(calls), timeout=0)[0]:
-            worker = calls[call]
-            job, result = worker.job, self._result(worker)
-            if job is not None:
-                results.append((job, result))
-        return results
+            return
+        asked = time.monotonic()
+        ended = set(self.cluster.wait(list(calls), timeout))
+        for call, worker in sorted(calls.items(), key=lambda item: item[1].number):
+            job = worker.job
+            if worker.call is not call:  # it was discarded while an earlier result was handled
+                continue
+            if call in ended:
+                result = self._result(worker)
+                if job is not None:
+                    yield job, result
+            elif job is not None and asked > job.started + job.task.seconds + self._hang_seconds:
+                self._discard(worker)
+                yield job, Lost(f"it hung: its answer was {self._hang_seconds:g} s late")
 
     def _result(self, worker: Worker) -> Outcome | Lost:
-        try:
-            result = ray.get(worker.call)  # type: ignore[arg-type]
-        except RayError as error:
-            log.warning("lost a worker: %s", error)
+        result = self.cluster.result(worker.call)
+        if worker.node is None and isinstance(result, Lost):
+            count = self._failed_starts.get(worker.gpus, (0, ""))[0]
+            self._failed_starts[worker.gpus] = (count + 1, result.cause)
+        elif worker.node is None:
+            worker.node = result
+            self._failed_starts.pop(worker.gpus, None)
+        worker.call, worker.job, worker.since = None, None, time.monotonic()
+        if isinstance(result, Lost) or worker.node in self._leaving:
             self._discard(worker)
-            return Lost(_cause(error))
-        worker.call, worker.job, worker.idle_since = None, None, time.monotonic()
         return result
 
+    def hand_back(self, owners: Collection[str]) -> None:
+        """Ask the segments of these runs to end now, with a checkpoint."""
+        for worker in self._workers:
+            if worker.job is not None and worker.job.owner in owners:
+                self.cluster.hand_back(worker.actor, worker.number)
+
     def abort(self, owner: str) -> None:
-        """Stop a tuning's jobs. Their actors go too, so no stale result can arrive."""
+        """Stop a run's jobs. Their actors go too, so no stale result can arrive."""
         for worker in list(self._workers):
             if worker.job is not None and worker.job.owner == owner:
                 self._discard(worker)
@@ -124,19 +167,9 @@ class Pool:
         """Give back every slot, as a coordinator does when it stops leading."""
         for worker in list(self._workers):
             self._discard(worker)
-        self._datasets.clear()
-
-    def keep_datasets(self, needed: set[Path]) -> None:
-        self._datasets = {path: ref for path, ref in self._datasets.items() if path in needed}
+        self.cluster.keep_datasets(())
 
     def _discard(self, worker: Worker) -> None:
         self._workers.remove(worker)
-        ray.kill(worker.actor)
-
-
-def _cause(error: RayError) -> str:
-    if isinstance(error, ray.exceptions.OutOfMemoryError):
-        return "out of memory: its node had to end it"
-    if isinstance(error, ray.exceptions.RayTaskError):
-        return f"{type(error.cause).__name__}: {error.cause}"
-    return "its worker died, as happens when memory runs out"
+        worker.call = None
+        self.cluster.kill(worker.actor)

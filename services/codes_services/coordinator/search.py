@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import optuna
+from optuna.exceptions import ExperimentalWarning
 from optuna.samplers import BaseSampler, NSGAIISampler, TPESampler
-from optuna.trial import FrozenTrial
+from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import TrialState as OptunaState
 
 from codes_core.search.plan import StudyPlan
@@ -22,6 +23,7 @@ from codes_core.surrogates.registry import surrogate_class
 from codes_services.store.database import Database
 from codes_services.store.tables import StudyRow, TrialRow, TrialState
 
+_SAMPLER_NOTES = "codes:sampler"  # such as the parents that stock NSGA-II chose for a generation
 _OPTUNA_STATE = {
     TrialState.COMPLETE: OptunaState.COMPLETE,
     TrialState.PRUNED: OptunaState.PRUNED,
@@ -30,37 +32,51 @@ _OPTUNA_STATE = {
 
 
 class Search:
+    """Samplers work on a copy of the study in memory, and each change is written through.
+
+    Optuna's own cache reloads every running trial for each ask, which 256 workers cannot afford.
+    The copy stays true because only the leading coordinator writes.
+    """
+
     def __init__(self, db: Database, row: StudyRow, spec: TuningSpec, plan: StudyPlan) -> None:
         self._row, self._spec, self._plan = row, spec, plan
         self._space = space_from_json(plan.space)
         self._objectives = ["lae99"] if spec.objective == "error" else ["lae99", "latency"]
-        self._study = optuna.create_study(
-            storage=db.optuna_storage,
-            study_name=row.name,
+        self._storage = db.optuna_storage
+        self._memory = InMemoryStorage()
+        self._study, stored = self._create(self._memory), self._create(self._storage)
+        self._id = self._storage.get_study_id_from_name(row.name)
+        labels = {"tuning": row.tuning_id, "architecture": row.architecture, "stage": row.stage}
+        for key, value in (labels | {"dataset": spec.dataset, "name": spec.name}).items():
+            stored.set_user_attr(key, value)
+        self._notes = self._storage.get_study_system_attrs(self._id).get(_SAMPLER_NOTES, {})
+        for key, value in self._notes.items():
+            self._memory.set_study_system_attr(0, key, value)
+        trials = stored.get_trials(deepcopy=False)
+        self._study.add_trials(trials)
+        self._count = len(trials)
+        self._tried = {fingerprint(trial.params) for trial in trials}
+        self._candidates = [on_log_axes(t) for t in trials if t.state == OptunaState.COMPLETE]
+        # In memory, a trial's id is its number.
+        self._stored_ids = {t.number: t._trial_id for t in trials if not t.state.is_finished()}
+        self._open = {number: optuna.Trial(self._study, number) for number in self._stored_ids}
+
+    def _create(self, storage: BaseStorage) -> optuna.Study:
+        study = optuna.create_study(
+            storage=storage,
+            study_name=self._row.name,
             directions=["minimize"] * len(self._objectives),
             pruner=self._pruner(),
             load_if_exists=True,
         )
-        with warnings.catch_warnings(
-            action="ignore", category=optuna.exceptions.ExperimentalWarning
-        ):
-            self._study.set_metric_names(self._objectives)
-        labels = {"tuning": row.tuning_id, "architecture": row.architecture, "stage": row.stage}
-        for key, value in (labels | {"dataset": spec.dataset, "name": spec.name}).items():
-            self._study.set_user_attr(key, value)
-        trials = self._study.get_trials(deepcopy=False)
-        self._count = len(trials)
-        self._tried = {fingerprint(trial.params) for trial in trials}
-        self._candidates = [on_log_axes(t) for t in trials if t.state == OptunaState.COMPLETE]
-        self._open = {t.number: self._reopen(t) for t in trials if not t.state.is_finished()}
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            study.set_metric_names(self._objectives)
+        return study
 
     @property
     def open_numbers(self) -> list[int]:
         """The trials that Optuna has not been told the end of."""
         return list(self._open)
-
-    def _reopen(self, trial: FrozenTrial) -> optuna.Trial:
-        return optuna.Trial(self._study, trial._trial_id)
 
     def _pruner(self) -> optuna.pruners.BasePruner:
         if self._spec.objective != "error":
@@ -93,7 +109,16 @@ class Search:
         trial = self._open[number]
         config = suggest(trial, self._space, surrogate_class(self._row.architecture).config_class)
         self._tried.add(fingerprint(trial.params))
+        if number not in self._stored_ids:
+            self._store_new(number)
         return trial.params, config
+
+    def _store_new(self, number: int) -> None:
+        if (notes := self._memory.get_study_system_attrs(0)) != self._notes:
+            self._notes = dict(notes)
+            self._storage.set_study_system_attr(self._id, _SAMPLER_NOTES, self._notes)
+        drawn = self._memory.get_trial(number)
+        self._stored_ids[number] = self._storage.create_new_trial(self._id, drawn)
 
     def should_prune(self, row: TrialRow, points: list[Mapping[str, Any]]) -> bool:
         """Show Hyperband new points of a trial's learning curve."""
@@ -101,19 +126,24 @@ class Search:
         with warnings.catch_warnings(action="ignore"):  # a redone segment reports its steps again
             for point in points:
                 step = round(point["step"] * self._plan.steps / row.total_steps)
-                trial.report(float("nan") if point["mlae"] is None else point["mlae"], step)
+                value = float("nan") if point["mlae"] is None else point["mlae"]
+                trial.report(value, step)
+                self._storage.set_trial_intermediate_value(
+                    self._stored_ids[row.number], step, value
+                )
         return trial.should_prune()
 
     def tell(self, row: TrialRow) -> None:
-        trial = self._open.pop(row.number)
+        trial, stored_id = self._open.pop(row.number), self._stored_ids.pop(row.number)
         notes = {
             name: row.metrics.get(name) for name in ("mlae", "mlae_iterative", "temperature_lae")
         }
         for name, value in (notes | {"reason": row.reason}).items():
             if value is not None:
-                trial.set_user_attr(name, value)
+                self._storage.set_trial_user_attr(stored_id, name, value)
         complete = row.state == TrialState.COMPLETE
         values = [getattr(row, name) for name in self._objectives] if complete else None
         told = self._study.tell(trial, values, _OPTUNA_STATE[TrialState(row.state)])
+        self._storage.set_trial_state_values(stored_id, told.state, told.values)
         if complete:
             self._candidates.append(on_log_axes(told))

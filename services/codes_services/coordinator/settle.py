@@ -16,7 +16,9 @@ from codes_services.store.tunings import (
     studies_of,
 )
 
-LEADER_LOCK = "coordinator"
+
+def open_run(db: Database, row: TuningRow) -> TuningRun:
+    return TuningRun(db, row)
 
 
 def settle(db: Database, row: TuningRow) -> None:
@@ -32,8 +34,8 @@ def settle(db: Database, row: TuningRow) -> None:
         run = TuningRun(db, row)
         if row.state != State.PAUSED:  # a paused tuning's trials go on from their checkpoints
             ended = "was cancelled" if row.state == State.CANCELLED else "failed"
-            for study_run in run.studies:
-                study_run.prune_all(f"the tuning {ended}")
+            run.cut_off(f"the tuning {ended}")
+            db.artifacts.tidy(row.id, checkpoints=True)
         chosen = run.choice()
     change_tuning(db, row.id, [row.state], settled=True, chosen=chosen)
 
@@ -41,11 +43,8 @@ def settle(db: Database, row: TuningRow) -> None:
 def settle_unless_led(db: Database) -> None:
     """Do a coordinator's tidying where none is running, as after an embedded `codes cancel`."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    lock = db.lock(LEADER_LOCK)
-    if lock.try_acquire():
-        try:
-            for row in needing_coordinator(db):
+    with db.leading() as led:
+        if led is not None:
+            for row in needing_coordinator(led):
                 if not row.settled:
-                    settle(db, row)
-        finally:
-            lock.release()
+                    settle(led, row)

@@ -14,8 +14,8 @@ from codes_core.search.pruning import RuntimeLimit, hyperband_rungs
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.batches import steps_per_epoch
-from codes_core.training.segment import SEGMENT_SECONDS, Outcome, Segment
-from codes_services.coordinator.jobs import Lost
+from codes_core.training.segment import Outcome, Segment
+from codes_services.coordinator.jobs import MAX_LOSSES, Lost
 from codes_services.coordinator.search import Search
 from codes_services.store.database import Database
 from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TrialState, TuningRow
@@ -24,7 +24,6 @@ from codes_services.store.tunings import save
 
 log = logging.getLogger(__name__)
 
-MAX_LOSSES = 3  # of a worker in a row, after which the trial is taken to be the cause
 MAX_FAILURES_IN_A_ROW = 25
 
 
@@ -96,7 +95,7 @@ class StudyRun:
             self.spec.seed,
             total_steps=trial.total_steps,
             checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
-            max_seconds=min(SEGMENT_SECONDS, seconds_left),
+            max_seconds=min(self.db.settings.segment_time, seconds_left),
             rungs=hyperband_rungs() if self._uses_hyperband else (),
             runtime_limit=self._limit,
             time_trajectories=self.spec.protocol == "paper",
@@ -108,22 +107,23 @@ class StudyRun:
 
     def record(self, trial: TrialRow, result: Outcome | Lost, seconds: float) -> None:
         """`seconds` is the time since the segment was sent, for a worker that cannot say."""
+        if isinstance(result, Outcome):
+            self._write_files(trial, result)
         spent = seconds if isinstance(result, Lost) else result.seconds
         trial.seconds += spent
         self.seconds += spent
         if isinstance(result, Lost):
-            trial.losses += 1
+            trial.losses += result.weight
             if trial.losses >= MAX_LOSSES:
-                return self.end(trial, TrialState.FAILED, f"{result.cause} ({MAX_LOSSES} times)")
+                return self.end(trial, TrialState.FAILED, result.verdict)
         elif result.error is not None:
             return self.end(trial, TrialState.FAILED, result.error)
         else:
             objection = self._take_progress(trial, result)
             if result.model is not None:
-                return self._complete(trial, result.model, result)
+                return self._complete(trial, result)
             if objection is not None:
                 return self.end(trial, TrialState.PRUNED, objection)
-            write_file(self._checkpoint(trial), result.checkpoint or b"")
         save(self.db, trial)
         self.waiting.append(trial.number)
         return None
@@ -143,8 +143,14 @@ class StudyRun:
             return self._limit.objection(points[-1], trial.total_steps)
         return None
 
-    def _complete(self, trial: TrialRow, model: bytes, outcome: Outcome) -> None:
-        write_file(self.db.artifacts.model(self.tuning.id, self.row.id, trial.number), model)
+    def _write_files(self, trial: TrialRow, outcome: Outcome) -> None:
+        if outcome.model is not None:
+            path = self.db.artifacts.model(self.tuning.id, self.row.id, trial.number)
+            write_file(path, outcome.model)
+        elif outcome.checkpoint is not None:
+            write_file(self._checkpoint(trial), outcome.checkpoint)
+
+    def _complete(self, trial: TrialRow, outcome: Outcome) -> None:
         trial.metrics = dict[str, Any](outcome.metrics)
         trial.lae99, trial.latency = trial.metrics["lae99"], trial.metrics["latency"]
         if self.tuning.dataset["error_unit"] == "dex":
@@ -158,11 +164,8 @@ class StudyRun:
         del self.running[trial.number]
         self._tell(trial)
         self._count(trial)
-        log.info("%s trial %d %s: %s", self.row.name, trial.number, state, reason)
-        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and self.trials_left:
-            self.set_state(
-                State.FAILED, f"{MAX_FAILURES_IN_A_ROW} trials in a row failed: {reason}"
-            )
+        where = {"run": self.tuning.id, "study": self.row.name, "trial": trial.number}
+        log.info("%s", reason, extra=where | {"state": state})
 
     def prune_all(self, reason: str, waiting_only: bool = False) -> None:
         for number in list(self.waiting if waiting_only else self.running):
@@ -181,6 +184,9 @@ class StudyRun:
     def _count(self, trial: TrialRow) -> None:
         failed = trial.state == TrialState.FAILED
         self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and self.trials_left:
+            reason = f"{MAX_FAILURES_IN_A_ROW} trials in a row failed: {trial.reason}"
+            self.set_state(State.FAILED, reason)
         if trial.state != TrialState.COMPLETE:
             return
         self.completed.append(trial)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import Counter
 from functools import partial
 
@@ -12,64 +11,34 @@ from codes_core.search.space import Space, centre
 from codes_core.search.spec import TuningSpec
 from codes_core.search.study_space import study_space
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.segment import Outcome, Probe, Task
+from codes_core.training.segment import Outcome, Probe
 from codes_services.coordinator.choice import choose, describe_choice
-from codes_services.coordinator.jobs import Job, Lost, OnResult, Resources
+from codes_services.coordinator.jobs import MAX_LOSSES, Job, Lost
+from codes_services.coordinator.run import OUT_OF_TIME, Run
 from codes_services.coordinator.study_run import StudyRun, epoch_steps
 from codes_services.store.database import Database
 from codes_services.store.tables import ACTIVE, Stage, State, StudyRow, TrialRow, TuningRow
 from codes_services.store.trials import page_of_trials
-from codes_services.store.tunings import change_tuning, new_study, save, studies_of
+from codes_services.store.tunings import new_study, save, studies_of
 
-OUT_OF_TIME = "the budget ran out"
 _GRACE = 0.04  # of the budget, for trials that are under way when their stage's time ends
 _MANY = 10**6
 
 
-class TuningRun:
+class TuningRun(Run):
     def __init__(self, db: Database, row: TuningRow) -> None:
-        self.db, self.row = db, row
         self.spec = TuningSpec.model_validate(row.spec)
-        self.dataset = db.artifacts.dataset(row.dataset["digest"])
+        super().__init__(db, row, self.spec.budget, self.spec.data)
         rows = studies_of(db, row.id)
         self.studies = [StudyRun(db, row, self.spec, study) for study in rows if study.plan]
-        self.ended = False
-        self.last_served = -math.inf
         self._unplanned = [study for study in rows if not study.plan]
         self._probing: set[int] = set()
+        self._lost_probes: Counter[int] = Counter()
         self._outlines: dict[int, plans.Outline] = {}
-        self._slots = 0
-        self._ticked = time.monotonic()
-        self._stored = -math.inf
 
     @property
-    def gpus(self) -> float:
-        return self.row.gpus_per_trial or 0.0
-
-    def charge(self, seconds: float) -> None:
-        """Count start-up against the budget, but never so much that no search is left."""
-        self.row.elapsed += min(seconds, 0.25 * (self.spec.budget or math.inf))
-
-    def tick(self, resources: Resources) -> None:
-        """Move the clock, which stands still while the cluster has no worker for this tuning."""
-        row, now = self.row, time.monotonic()
-        if row.gpus_per_trial is None and resources.slots(0):
-            row.gpus_per_trial = float(resources.has_gpu)
-            self._store(gpus_per_trial=row.gpus_per_trial)
-        self._slots = resources.slots(self.gpus)
-        row.elapsed += now - self._ticked if self._slots else 0
-        self._ticked = now
-        status: tuple[str, str | None] = (State.RUNNING, None)
-        if not self._slots:
-            reason = "waiting for a worker" + (" with a GPU; none has one" if self.gpus else "")
-            status = (State.RUNNING if self.studies else State.QUEUED, reason)
-        if status != (row.state, row.reason) or now - self._stored >= 1:
-            row.state, row.reason = status
-            self._store(state=row.state, reason=row.reason)
-
-    def _store(self, **values: object) -> None:
-        change_tuning(self.db, self.row.id, ACTIVE, elapsed=self.row.elapsed, **values)
-        self._stored = time.monotonic()
+    def has_begun(self) -> bool:
+        return bool(self.studies)
 
     # What may run
 
@@ -105,14 +74,12 @@ class TuningRun:
         return left > (study.trial_seconds if self._has_result else 0)
 
     def demand(self) -> int:
-        """How many workers this tuning could use now."""
         startable = sum(min(s.trials_left, _MANY) for s in self.studies if self._may_start(s))
         unplanned = len(self._unplanned) * (self.spec.trials or _MANY)
         return int(startable) + unplanned + sum(len(study.running) for study in self.studies)
 
     @property
     def overdue(self) -> bool:
-        """Whether segments are still out that should have been back long ago."""
         running = [study for study in self.studies if study.running]
         slack = max(2.0, _GRACE * (self.spec.budget or 0))
         return bool(running) and all(self._until_cut_off(study) < -slack for study in running)
@@ -133,8 +100,9 @@ class TuningRun:
         trial, segment = study.next_segment(self._until_cut_off(study))
         return self._job(segment, partial(study.record, trial))
 
-    def _job(self, task: Task, on_result: OnResult) -> Job:
-        return Job(task, self.dataset, self.spec.data, on_result, self.row.id)
+    def cut_off(self, reason: str) -> None:
+        for study in self.studies:
+            study.prune_all(reason)
 
     def _cut_off_waiting(self) -> None:
         for study in self.studies:
@@ -146,7 +114,7 @@ class TuningRun:
     def _space(self, row: StudyRow) -> tuple[plans.Outline, Space, dict[str, object]]:
         if row.id not in self._outlines:
             self._outlines[row.id] = plans.outline(
-                self.spec, row.architecture, self.row.elapsed, self._slots, self.gpus > 0
+                self.spec, row.architecture, self.row.elapsed, self.slots, self.gpus > 0
             )
         outline = self._outlines[row.id]
         n_parameters = self.row.dataset["n_parameters"]
@@ -155,10 +123,12 @@ class TuningRun:
 
     def _probe(self, row: StudyRow) -> Job:
         def on_result(result: Outcome | Lost, seconds: float) -> None:
-            # If the probe fails, the trials will show why, each with its own cause.
-            self._plan(
-                row, None if isinstance(result, Lost) else result.metrics.get("step_seconds")
-            )
+            self._probing.remove(row.id)
+            # If the probe fails for good, the trials will show why, each with its own cause.
+            if not isinstance(result, Lost):
+                return self._plan(row, result.metrics.get("step_seconds"))
+            self._lost_probes[row.id] += result.weight
+            return self._plan(row, None) if self._lost_probes[row.id] >= MAX_LOSSES else None
 
         self._probing.add(row.id)
         return self._job(Probe(row.architecture, self._space(row)[2], self.spec.seed), on_result)
@@ -182,6 +152,8 @@ class TuningRun:
         self._cut_off_waiting()
         for study in self.studies:
             if study.running or self._may_start(study):
+                continue
+            if study.row.state not in ACTIVE:
                 continue
             if study.completed or study.trials_left > 0:
                 study.set_state(State.COMPLETED, OUT_OF_TIME if study.trials_left > 0 else None)
@@ -224,15 +196,16 @@ class TuningRun:
         return describe_choice(chosen, longer)
 
     def _finish(self) -> None:
-        self.ended = True
         searches = self._stage(Stage.SEARCH)
         if self._has_result:
             by_time = any(study.trials_left > 0 for study in searches)
             reason = "the budget is spent" if by_time else "all trials have run"
-            self._store(state=State.COMPLETED, reason=reason, chosen=self.choice())
+            stopped = [s.row for s in searches if s.row.state == State.FAILED]
+            reason += "".join(f"; {row.architecture} failed: {row.reason}" for row in stopped)
+            self._end(State.COMPLETED, reason, chosen=self.choice())
         else:
             reason = f"no trial completed: {self._commonest_end(searches)}"
-            self._store(state=State.FAILED, reason=reason)
+            self._end(State.FAILED, reason)
 
     def _commonest_end(self, studies: list[StudyRun]) -> str:
         reasons = Counter(t.reason for s in studies for t in page_of_trials(self.db, s.row.id))

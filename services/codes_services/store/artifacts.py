@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import shutil
+import time
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from codes_core.data import DEMO_DIGEST, DEMO_PATH
+
+_ABANDONED_SECONDS = 86400
 
 
 @dataclass(frozen=True)
@@ -20,11 +25,26 @@ class Artifacts:
     def dataset(self, digest: str) -> Path:
         return DEMO_PATH if digest == DEMO_DIGEST else self.datasets / f"{digest}.h5"
 
+    def new_upload(self) -> Path:
+        """A scratch path. Uploads that a killed controller left are removed."""
+        self.datasets.mkdir(parents=True, exist_ok=True)
+        for path in self.datasets.glob(".*"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
+        return self.datasets / f".{uuid.uuid4().hex}.upload"
+
     def checkpoint(self, tuning_id: str, study_id: int, number: int) -> Path:
         return self._folder(tuning_id) / f"{study_id}-{number}.checkpoint"
 
     def model(self, tuning_id: str, study_id: int, number: int) -> Path:
         return self._folder(tuning_id) / f"{study_id}-{number}.safetensors"
+
+    def tidy(self, tuning_id: str, *, checkpoints: bool) -> None:
+        """Remove half-written files that a killed coordinator left, and perhaps checkpoints."""
+        for path in self._folder(tuning_id).glob("*"):
+            if path.suffix == ".part" or (checkpoints and path.suffix == ".checkpoint"):
+                path.unlink(missing_ok=True)
 
     def remove_tuning(self, tuning_id: str) -> None:
         shutil.rmtree(self._folder(tuning_id), ignore_errors=True)

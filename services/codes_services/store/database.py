@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from alembic.util import CommandError
+from sqlalchemy import URL, Engine, StaticPool, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import sessionmaker
 
@@ -21,6 +25,20 @@ if TYPE_CHECKING:
     from optuna.storages import RDBStorage
 
 VERSION_TABLE = "codes_alembic_version"
+_SQLITE = {"connect_args": {"timeout": 60}}
+_POSTGRESQL = {
+    "pool_pre_ping": True,
+    "connect_args": {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000},
+}
+# So that the server frees the lock of a leader whose machine is gone, or which is frozen.
+_LEADER = {
+    "tcp_keepalives_idle": "10s",
+    "tcp_keepalives_interval": "5s",
+    "tcp_keepalives_count": "4",
+    "tcp_user_timeout": "30s",
+    "idle_session_timeout": "10min",
+    "idle_in_transaction_session_timeout": "10min",
+}
 
 
 class Database:
@@ -30,17 +48,21 @@ class Database:
         self.artifacts = Artifacts(settings.home / "artifacts")
         self.url = _url(settings)
         sqlite = self.url.get_backend_name() == "sqlite"
-        self._options: dict[str, Any] = {
-            "pool_pre_ping": not sqlite,
-            "connect_args": {"timeout": 60} if sqlite else {"connect_timeout": 10},
-        }
-        self.engine = _tuned(create_engine(self.url, **self._options))
-        self.sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._connect(_SQLITE if sqlite else _POSTGRESQL)
         try:
             self._migrate()
         except OperationalError as error:
             cause = str(error.orig).strip().splitlines()[0]
-            raise InputError(f"cannot open {self.url}: {cause}", "CODES_DATABASE_URL") from None
+            shown = self.url.set(query={})  # which may hold a password too
+            raise InputError(f"cannot open {shown}: {cause}", "CODES_DATABASE_URL") from None
+        except CommandError:
+            cause = "a newer release of codes-hpo has upgraded this database; upgrade this one too"
+            raise InputError(cause, "CODES_DATABASE_URL") from None
+
+    def _connect(self, options: dict[str, Any]) -> None:
+        self._options = options
+        self.engine = _tuned(create_engine(self.url, **options))
+        self.sessions = sessionmaker(self.engine, expire_on_commit=False)
 
     def _migrate(self) -> None:
         config = Config()
@@ -55,13 +77,42 @@ class Database:
     def lock(self, name: str) -> Lock:
         return Lock(self.engine, name)
 
-    @cached_property
-    def optuna_storage(self) -> RDBStorage:
+    @contextmanager
+    def leading(self) -> Iterator[Database | None]:
+        """The database for the one coordinator that may write, or None while another leads.
+
+        On PostgreSQL all of its statements go through the connection that holds the lock, so a
+        leader that has lost the lock cannot write, even before it has noticed.
+        """
+        lock = self.lock("coordinator")
+        try:
+            if not lock.try_acquire():
+                yield None
+            elif (connection := lock.driver_connection) is None:
+                yield self
+            else:
+                _ = self.optuna_storage  # makes Optuna's tables, under their own lock
+                led = copy.copy(self)
+                led._connect({"poolclass": StaticPool, "creator": lambda: connection})
+                led.optuna_storage = led._open_optuna()
+                with led.engine.begin() as session:
+                    for name, value in _LEADER.items():
+                        session.execute(select(func.set_config(name, value, False)))
+                yield led
+        finally:
+            lock.release()
+
+    def _open_optuna(self) -> RDBStorage:
         from optuna.storages import RDBStorage  # the client commands start faster without it
 
+        return RDBStorage(
+            self.url.render_as_string(hide_password=False), engine_kwargs=self._options
+        )
+
+    @cached_property
+    def optuna_storage(self) -> RDBStorage:
         with self.lock("schema").held():  # processes that start together race to create it
-            url = self.url.render_as_string(hide_password=False)
-            storage = RDBStorage(url, engine_kwargs=self._options)
+            storage = self._open_optuna()
         if self.url.get_backend_name() == "sqlite":
             event.listen(storage.engine, "connect", _commit_without_waiting)
             storage.engine.dispose()

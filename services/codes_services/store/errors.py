@@ -11,5 +11,5 @@ class Conflict(InputError):
     """The request does not fit the present state."""
 
 
-class TooLarge(InputError):
-    """The request is past a stated limit."""
+class TooMany(InputError):
+    """The queue is full."""

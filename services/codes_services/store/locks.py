@@ -5,48 +5,51 @@ from __future__ import annotations
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, Engine, func, select
-from sqlalchemy.exc import DBAPIError
 
 
 class Lock:
-    """Ends with the process that holds it."""
+    """Ends with the process that holds it, and on PostgreSQL with its connection."""
 
     def __init__(self, engine: Engine, name: str) -> None:
+        self._connection: Connection | None = None
         self._engine = engine
         self._key = zlib.crc32(f"codes-hpo {name}".encode())
-        self._connection: Connection | None = None
         self._file = None
         if engine.dialect.name == "sqlite":
             self._file = FileLock(f"{engine.url.database}.{name}.lock", thread_local=False)
 
     def try_acquire(self) -> bool:
         if self._file is not None:
-            with suppress(Timeout):
+            try:
                 self._file.acquire(blocking=False)
-            return self._file.is_locked
-        self._connection = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-        if self._connection.scalar(select(func.pg_try_advisory_lock(self._key))):
+            except Timeout:
+                return False
             return True
-        self._connection.close()
-        self._connection = None
-        return False
+        with ExitStack() as unless_taken:
+            connection = unless_taken.enter_context(self._engine.connect())
+            if not connection.scalar(select(func.pg_try_advisory_lock(self._key))):
+                return False
+            unless_taken.pop_all()
+        self._connection = connection
+        connection.commit()
+        return True
 
-    def check(self) -> None:
-        """Raise if the lock has been lost. An advisory lock lasts as long as its connection."""
-        if self._connection is not None:
-            self._connection.scalar(select(1))
+    @property
+    def driver_connection(self) -> Any:
+        """The one that holds an advisory lock."""
+        return self._connection and self._connection.connection.dbapi_connection
 
     def release(self) -> None:
         if self._file is not None:
             self._file.release()
         elif self._connection is not None:
-            with suppress(DBAPIError):
-                self._connection.invalidate()  # or the pool would keep it, and the lock with it
-                self._connection.close()
+            self._connection.invalidate()  # or the pool would keep it, and the lock with it
+            self._connection.close()
             self._connection = None
 
     @contextmanager

@@ -107,7 +107,7 @@ class TrialRow(Base):
     config: Mapped[dict[str, Any]]  # that, and what the space fixes
     step: Mapped[int] = mapped_column(BigInteger, default=0)
     total_steps: Mapped[int] = mapped_column(BigInteger)
-    losses: Mapped[int] = mapped_column(default=0)  # of a worker, since the last checkpoint
+    losses: Mapped[int] = mapped_column(default=0)  # weighted, since the last checkpoint
     seconds: Mapped[float] = mapped_column(default=0.0)
     training_seconds: Mapped[float] = mapped_column(default=0.0)
     lae99: Mapped[float | None]

@@ -38,6 +38,8 @@ def page_of_trials(
 
 def find_trials(db: Database, keys: Sequence[Sequence[float]]) -> list[TrialRow]:
     """Trials in the order of `keys`, which each start with a study's id and a trial's number."""
+    if not keys:
+        return []
     wanted = [(key[0], key[1]) for key in keys]
     query = select(TrialRow).where(tuple_(TrialRow.study_id, TrialRow.number).in_(wanted))
     with db.sessions() as session:

@@ -6,11 +6,11 @@ import secrets
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import delete, or_, select, update
+from sqlalchemy import delete, func, or_, select, update
 
 from codes_core.search.spec import TuningSpec
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound
+from codes_services.store.errors import Conflict, NotFound, TooMany
 from codes_services.store.tables import ACTIVE, Base, Stage, State, StudyRow, TuningRow
 
 # What a user may do: the new state, and the states that it may follow.
@@ -21,7 +21,8 @@ _TRANSITIONS = {
     "delete": (State.DELETED, (State.PAUSED, State.CANCELLED, State.COMPLETED, State.FAILED)),
 }
 _REASONS = {"pause": "interrupted by its user", "cancel": "cancelled by its user"}
-_WAITING = "waiting for a coordinator"
+MAX_ACTIVE = 100
+NO_COORDINATOR = "waiting for a coordinator"
 
 
 def new_study(tuning_id: str, architecture: str, stage: Stage) -> StudyRow:
@@ -29,12 +30,19 @@ def new_study(tuning_id: str, architecture: str, stage: Stage) -> StudyRow:
     return StudyRow(tuning_id=tuning_id, name=name, architecture=architecture, stage=stage)
 
 
+def check_room(db: Database) -> None:
+    query = select(func.count()).where(TuningRow.state.in_(ACTIVE))
+    with db.sessions() as session:
+        if (session.scalar(query) or 0) >= MAX_ACTIVE:
+            raise TooMany(f"{MAX_ACTIVE} are queued or running, which is the limit; wait or cancel")
+
+
 def create_tuning(db: Database, spec: TuningSpec, dataset: dict[str, Any]) -> TuningRow:
     row = TuningRow(
         id=f"t{secrets.token_hex(5)}",
         name=spec.name or spec.dataset,
         state=State.QUEUED,
-        reason=_WAITING,
+        reason=NO_COORDINATOR,
         spec=spec.model_dump(mode="json"),
         dataset=dataset,
         gpus_per_trial=spec.gpus_per_trial,
@@ -78,9 +86,11 @@ def studies_of(db: Database, *tuning_ids: str) -> Sequence[StudyRow]:
 def request(db: Database, tuning_id: str, action: str) -> None:
     """Record a user's pause, cancel, resume or delete. The coordinator acts on it."""
     state, allowed = _TRANSITIONS[action]
-    values: dict[str, Any] = {"state": state, "reason": _REASONS.get(action, _WAITING)}
+    values: dict[str, Any] = {"state": state, "reason": _REASONS.get(action, NO_COORDINATOR)}
     if action != "resume":
         values["settled"] = False
+    elif find_tuning(db, tuning_id).state in allowed:
+        check_room(db)
     if not change_tuning(db, tuning_id, allowed, **values):
         found = find_tuning(db, tuning_id).state
         if not (action == "resume" and found in ACTIVE):

@@ -35,6 +35,7 @@ def ray_environment(token: str | None, loopback: bool) -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if loopback else "1",  # 0 keeps to 127.0.0.1
+        "RAY_COLOR_PREFIX": "0",
         "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
     }
     return environment | ({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {})

@@ -13,7 +13,7 @@ from codes_core.data.options import DataOptions
 from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
-from codes_core.training.segment import Outcome, Task
+from codes_core.training.segment import Host, Outcome, Task
 
 _CACHED_DATASETS = 2
 
@@ -23,23 +23,32 @@ class Slot:
         prepare_process(threads=1)
         self._device = "cuda" if gpus else "cpu"
         self._problems: dict[tuple[str, str], Problem] = {}
+        self._called_back = 0
         self._gate = DeviceGate()
         if 0 < gpus < 1:
             name = f"codes-{os.getuid()}-{torch.cuda.get_device_properties(0).uuid}.lock"
             self._gate = DeviceGate(Path(tempfile.gettempdir()) / name)
 
-    def ready(self) -> None:
-        """Returns once the slow imports are done, the ones that an optimiser makes included."""
+    def ready(self) -> str:
+        """The node's id, once the slow imports are done, an optimiser's included."""
         torch.optim.SGD([torch.zeros(1, device=self._device)])
+        return ray.get_runtime_context().get_node_id()
 
-    def run(self, task: Task, data: list[ray.ObjectRef], options: DataOptions) -> Outcome:
+    @ray.method(concurrency_group="control")
+    def hand_back(self, number: int) -> None:
+        """Make the job of this number end early. This may arrive before the job does."""
+        self._called_back = number
+
+    def run(
+        self, number: int, task: Task, data: list[ray.ObjectRef], options: DataOptions
+    ) -> Outcome:
         """`data` comes in a list so that Ray fetches it only when it is not cached here."""
         key = (data[0].hex(), options.model_dump_json())
         problem = self._problems.pop(key, None) or Problem(ray.get(data[0]), options, self._device)
         self._problems[key] = problem
         if len(self._problems) > _CACHED_DATASETS:
             del self._problems[next(iter(self._problems))]
-        outcome = task.run(problem, self._gate)
+        outcome = task.run(problem, Host(self._gate, lambda: self._called_back == number))
         if self._device == "cuda":
             torch.cuda.empty_cache()
         return outcome

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -26,7 +27,11 @@ class Faulty(Surrogate):
     def forward(self, state, tau, params):
         fault = self.config.fault
         if self.training:
-            time.sleep(10**6 if fault == "hang" else self.config.step_seconds)
+            if path := os.environ.get("FAULTY_STEP_LOG"):
+                with Path(path).open("a") as log:
+                    log.write(f"{os.getpid()}\n")
+            if not (path and Path(f"{path}.hurry").exists()):
+                time.sleep(10**6 if fault == "hang" else self.config.step_seconds)
         if fault == "raise":
             raise ZeroDivisionError("on purpose")
         if fault == "memory":

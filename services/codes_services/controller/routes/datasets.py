@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from typing import Annotated
 
 import anyio
@@ -13,12 +12,10 @@ from fastapi.responses import FileResponse
 from codes_services.controller import views
 from codes_services.controller.dependencies import Db
 from codes_services.store.datasets import add_dataset, find_dataset, list_datasets
-from codes_services.store.errors import TooLarge
 from codes_services.store.tables import DatasetRow
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
-MAX_UPLOAD_BYTES = 16 * 2**30
 Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
@@ -27,22 +24,13 @@ def _view(row: DatasetRow) -> views.Dataset:
     return views.Dataset(name=row.name, **row.summary)
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_UPLOAD_BYTES:
-        raise TooLarge(f"an upload may have {MAX_UPLOAD_BYTES / 2**30:g} GiB at most", "body")
-
-
 @router.put("/{name}", openapi_extra={"requestBody": {"required": True, "content": _FILE}})
 async def upload(db: Db, name: Name, request: Request) -> views.Dataset:
     """Register the HDF5 file in the body. Tunings of an earlier file of that name keep theirs."""
-    _check_size(int(request.headers.get("content-length", 0)))
-    db.artifacts.datasets.mkdir(parents=True, exist_ok=True)
-    scratch = db.artifacts.datasets / f".{uuid.uuid4().hex}.upload"
+    scratch = db.artifacts.new_upload()
     try:
         async with await anyio.open_file(scratch, "wb") as file:
-            size = 0
             async for chunk in request.stream():
-                _check_size(size := size + len(chunk))
                 await file.write(chunk)
         return _view(await run_in_threadpool(add_dataset, db, name, scratch))
     finally:

@@ -11,8 +11,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from sse_starlette import EventSourceResponse
 
-from codes_core.data.hdf5 import read_dataset
-from codes_core.data.transforms import fit_transforms
 from codes_core.errors import InputError
 from codes_core.search.spec import TuningSpec
 from codes_services.controller import present, views
@@ -20,7 +18,7 @@ from codes_services.controller.dependencies import Db, StoredTuning
 from codes_services.controller.routes.studies import MODEL_RESPONSE, model_file
 from codes_services.store import tunings
 from codes_services.store.database import Database
-from codes_services.store.datasets import find_dataset
+from codes_services.store.datasets import prepared
 from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.status import live_status
 from codes_services.store.tables import ACTIVE
@@ -41,21 +39,16 @@ def launch(db: Db, spec: TuningSpec) -> views.Tuning:
     spec = spec.with_defaults()
     if spec.gpus_per_trial is None:
         spec = spec.model_copy(update={"gpus_per_trial": db.settings.gpus_per_trial})
-    path = db.artifacts.dataset(find_dataset(db, spec.dataset).digest)
-    try:
-        dataset = read_dataset(path, shown_as=spec.dataset).with_options(spec.data)
-        error_unit = fit_transforms(dataset, spec.data).error_unit
-    except InputError as error:
-        raise InputError(error.cause, f"data.{error.field}" if error.field else "dataset") from None
-    check_spaces(spec, len(dataset.about.parameter_names))
-    summary = dataset.summary() | {"error_unit": error_unit}
+    tunings.check_room(db)
+    summary, transforms = prepared(db, spec.dataset, spec.data)
+    check_spaces(spec, transforms)
     return present.tuning(db, tunings.create_tuning(db, spec, summary))
 
 
 @router.get("")
 def index(db: Db) -> list[views.Tuning]:
     """All tunings, the newest first."""
-    return [present.tuning(db, row) for row in tunings.list_tunings(db)]
+    return present.tunings(db, tunings.list_tunings(db))
 
 
 @router.get("/{id}")
