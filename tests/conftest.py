@@ -28,6 +28,18 @@ def problem(problem_of):
     return problem_of(datasets.decay(parametric=True))
 
 
+@pytest.fixture
+def page():
+    """A tab of Chromium that can look up no host name."""
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=needs.program("chromium"), args=flags)
+        yield browser.new_page()
+        browser.close()
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if programs() is None:

@@ -74,6 +74,25 @@ def test_a_bad_dataset_is_refused_with_its_cause(dataset_of, change, message):
         dataset_of(content)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shape": (10**9, 21, 3), "chunks": True}, "235 GiB when decompressed; the limit is 64"),
+        ({"shape": (10**7, 21, 3), "chunks": True}, "over 200 times the file's size"),
+        ({"shape": (9, 21, 3), "maxshape": (None,) * 3, "chunks": (900,) * 3}, "over 200 times"),
+        ({"shape": (1, 2, 10**5)}, "100,000 columns"),
+        ({"shape": (9, 21, 3), "compression": 32015, "allow_unknown_filter": True}, "plug-in"),
+        ({"shape": (9, 21, 3), "external": [("elsewhere", 0, 10**4)]}, "stored in the file"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_from_its_headers(tmp_path, options, message):
+    path = write(tmp_path / "data.h5", {k: v for k, v in decay().items() if k != "train"})
+    with h5py.File(path, "a") as file:
+        file.create_dataset("train", dtype="f4", **options)
+    with pytest.raises(InputError, match=message):
+        read_dataset(path)
+
+
 def test_a_missing_foreign_or_truncated_file_is_named(tmp_path):
     path = tmp_path / "data.h5"
     with pytest.raises(InputError, match="no such file"):

@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -25,12 +25,23 @@ def db(tmp_path):
 
 
 @pytest.fixture
-def api(db):
+def serve():
+    """Serves an application on loopback until the test ends, and gives a client of it."""
+    with ExitStack() as stack:
+
+        def start(app):
+            listener = listen("127.0.0.1", 0, "--port")
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            stack.enter_context(serving(app, listener))
+            return stack.enter_context(httpx.Client(base_url=url, timeout=60))
+
+        yield start
+
+
+@pytest.fixture
+def api(db, serve):
     """A controller with no coordinator behind it."""
-    listener = listen("127.0.0.1", 0, "--port")
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    with serving(create_app(db), listener), httpx.Client(base_url=url, timeout=60) as client:
-        yield client
+    return serve(create_app(db))
 
 
 @pytest.fixture

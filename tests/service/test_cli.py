@@ -1,5 +1,6 @@
 """The embedded default: SQLite and a local Ray."""
 
+import json
 import re
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import codes_core
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import list_tunings
 from tests.support import datasets
+from tests.support.faults import check_whole, slow_spec
 from tests.support.processes import (
     CODES,
     Command,
@@ -62,6 +64,23 @@ def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file,
         "failed": 0,
     }
     assert page_of_trials(db, 1)[0].latency == before.latency
+
+
+def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path):
+    (tmp_path / "spec.json").write_text(json.dumps(slow_spec(trials=3, steps=60)))
+    env |= {"CODES_SEGMENT_TIME": "0.5s", "FAULTY_STEP_LOG": str(tmp_path / "steps")}
+    arguments = ("tune", decay_file, "--spec", tmp_path / "spec.json", "--workers=1")
+    tune = Command(*arguments, env=env, log=tmp_path / "log")
+    wait_for(lambda: [t for t in page_of_trials(db, 1) if t.step], "a checkpoint")
+    tune.part("codes_services.coordinator")[0].kill()
+    wait_for(lambda: [t for t in page_of_trials(db, 1)[1:] if t.step], "the next trial")
+    seen, processes = [vars(trial) for trial in page_of_trials(db, 1)], tune.descendants()
+    tune.process.kill()
+    wait_for(lambda: not alive(processes), "Ray's processes to end")
+    (tmp_path / "steps.hurry").touch()
+    (tuning,) = list_tunings(db)
+    codes("resume", tuning.id, "--workers=1", env=env)
+    check_whole(db, tuning.id, 3, seen)
 
 
 def test_train_then_evaluate_with_facts_from_flags(env, tmp_path):

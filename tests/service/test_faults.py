@@ -18,10 +18,6 @@ def cluster(postgres, tmp_path_factory):
     running.close()
 
 
-def whole(command):
-    return [*command.descendants(), command.process]
-
-
 def test_a_killed_slot_and_a_paused_one_each_cost_a_segment(cluster):
     tuning = cluster.launch()
     cluster.wait_for_progress(tuning)
@@ -38,7 +34,7 @@ def test_a_killed_slot_and_a_paused_one_each_cost_a_segment(cluster):
 def test_a_node_is_killed_and_another_joins(cluster):
     tuning = cluster.launch()
     seen = cluster.wait_for_progress(tuning)
-    send(signal.SIGKILL, whole(cluster.service.workers.pop()))
+    send(signal.SIGKILL, cluster.service.workers.pop().whole())
     wait_for(lambda: cluster.client.tuning(tuning["id"])["reason"] == "waiting for a worker", "it")
     losses = cluster.postgres.execute("SELECT max(losses) FROM codes_trials", "test_0")
     assert losses == [(1,)]  # a pre-emption is hardly held against the trial
@@ -48,7 +44,7 @@ def test_a_node_is_killed_and_another_joins(cluster):
 
 def test_a_paused_node_comes_back(cluster):
     tuning = cluster.launch()
-    seen, processes = cluster.wait_for_progress(tuning), whole(cluster.service.workers[0])
+    seen, processes = cluster.wait_for_progress(tuning), cluster.service.workers[0].whole()
     send(signal.SIGSTOP, processes)
     wait_for(lambda: cluster.client.tuning(tuning["id"])["reason"] == "waiting for a worker", "it")
     send(signal.SIGCONT, processes)
@@ -59,7 +55,7 @@ def test_a_worker_at_its_time_limit_hands_back_every_step(cluster):
     tuning = cluster.launch()
     seen, worker = cluster.wait_for_progress(tuning), cluster.service.workers.pop()
     processes = worker.descendants()
-    send(signal.SIGTERM, whole(worker))  # as Slurm does
+    send(signal.SIGTERM, worker.whole())  # as Slurm does
     assert worker.process.wait(60) == 0
     assert not alive(processes)
     assert sum(trial["step"] for trial in cluster.trials(tuning)) == len(cluster.steps())
@@ -93,7 +89,7 @@ def test_a_frozen_leader_that_lost_its_lock_writes_nothing(cluster):
     send(signal.SIGCONT, frozen)
     first.server.wait_for_output("lost the database")
     seen += cluster.wait_for_progress(tuning)
-    send(signal.SIGKILL, whole(second.server))  # and now the first one is the standby
+    send(signal.SIGKILL, second.server.whole())  # and now the first one is the standby
     cluster.check(tuning, seen, lost_segments=4)
 
 
@@ -110,8 +106,11 @@ def test_postgresql_restarts(cluster):
 def test_the_ray_head_restarts(cluster):
     tuning = cluster.launch()
     seen = cluster.wait_for_progress(tuning)
-    send(signal.SIGKILL, whole(cluster.head))
+    joined = cluster.service.workers[0].log.read_text().count("Joined")
+    send(signal.SIGKILL, cluster.head.whole())
     cluster.start_head()
+    log = cluster.service.workers[0].log
+    wait_for(lambda: log.read_text().count("Joined") > joined, "the worker to join again")
     cluster.check(tuning, seen, lost_segments=2)
 
 

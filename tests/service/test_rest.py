@@ -68,9 +68,3 @@ def test_health_and_documentation(api):
     assert api.get("/healthz").status_code == api.get("/docs").status_code == 200
     assert api.get("/readyz").json() == {"status": "ok", "coordinator": False, "workers": 0}
     assert "/v1/studies/{id}/hypervolume" in api.get("/openapi.json").json()["paths"]
-
-
-@pytest.mark.parametrize("header", [{"Origin": "http://other.example"}, {"Host": "other.example"}])
-def test_a_page_from_elsewhere_can_do_nothing(api, header):
-    assert api.post("/v1/tunings", json={"dataset": "demo"}, headers=header).status_code == 403
-    assert api.get("/v1/tunings", headers=header).status_code == 403

@@ -14,37 +14,19 @@ from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.store.datasets import find_dataset
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import create_tuning, find_tuning
+from tests.support.simulated import outcome, queue
 
-optuna.logging.set_verbosity(optuna.logging.WARNING)
 CLUSTER = Resources(((4, 0),))
 
 
 def launch(db, **fields):
-    spec = TuningSpec.parse({"dataset": "demo", "architectures": "fcnn"} | fields).with_defaults()
-    summary = find_dataset(db, "demo").summary | {"error_unit": "dex"}
-    return reload(db, create_tuning(db, spec, summary).id)
+    return reload(db, queue(db, **fields))
 
 
 def reload(db, tuning_id):
     run = TuningRun(db, find_tuning(db, tuning_id))
     run.tick(CLUSTER, lambda gpus: None)
     return run
-
-
-def outcome(task, rollout=0.1):
-    """Wide networks are accurate and slow, and the best learning rate is 0.01."""
-    if isinstance(task, Probe):
-        return Outcome(metrics={"step_seconds": 1e-3})
-    width, seconds = task.config["hidden_width"], task.total_steps * 1e-3
-    error = (
-        (1 + abs(math.log(task.config["learning_rate"] / 0.01)))
-        * 1e3
-        / width
-        / task.total_steps**0.5
-    )
-    metrics = {"lae99": error, "latency": width * 1e-8, "mlae_iterative": rollout, "mlae_copy": 1}
-    curve = [{"step": task.total_steps, "epoch": 1, "seconds": seconds, "mlae": error / 9}]
-    return Outcome(seconds, seconds, task.total_steps, curve, model=b"model", metrics=metrics)
 
 
 def drive(run, workers=1, result=outcome):

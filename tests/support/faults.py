@@ -143,7 +143,9 @@ class Cluster:
         return psutil.Process(self.steps()[-1])
 
     def check(self, tuning, seen, lost_segments=None):
-        self.hurry.touch()
+        if not self.hurry.exists():
+            self.wait_for_progress(tuning)  # only now is the fault sure to be over
+            self.hurry.touch()
         ended = self.service.finish(tuning)
         with closing(Database(Settings(home=self.folder / "home", database_url=self.url))) as db:
             check_whole(db, tuning["id"], tuning["spec"]["trials"], seen)

@@ -89,6 +89,9 @@ class Command:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def whole(self):
+        return [self.process, *self.descendants()]
+
     def part(self, word):
         """The descendants with this word in their command lines."""
 

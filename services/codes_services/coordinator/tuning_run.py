@@ -159,7 +159,7 @@ class TuningRun(Run):
                 study.set_state(State.COMPLETED, OUT_OF_TIME if study.trials_left > 0 else None)
             else:
                 study.set_state(State.FAILED, f"no trial completed: {self._commonest_end([study])}")
-        if self._unplanned or any(study.row.state in ACTIVE for study in self.studies):
+        if self._unplanned or any(s.running or s.row.state in ACTIVE for s in self.studies):
             return
         later = len(self.studies) > len(self._stage(Stage.SEARCH))
         if later or not self._has_result or not self._open_later_stage():

@@ -1,0 +1,86 @@
+"""The coordinator's loop, on a real database with simulated workers."""
+
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from sqlalchemy.exc import DBAPIError
+
+from codes_services.controller import present
+from codes_services.coordinator.jobs import Lost
+from codes_services.settings import Settings
+from codes_services.store.database import Database
+from codes_services.store.trials import page_of_trials
+from codes_services.store.tunings import change_tuning, find_tuning, request
+from tests.support.processes import wait_for
+from tests.support.simulated import SimulatedCluster, coordinating, queue
+
+
+@pytest.mark.parametrize("slots", [1, 5])
+def test_two_tunings_get_equal_time_however_long_their_trials_are(db, slots):
+    short, long = (queue(db, trials=10**4, epochs=1) for _ in range(2))
+    cluster = SimulatedCluster(slots, lambda job: slots * (0.1 if job.owner == short else 0.4))
+    with coordinating(db, cluster):
+        wait_for(lambda: sum(span[0] == long for span in cluster.spans) >= 10, "jobs")
+    given = Counter()
+    for owner, start, end in cluster.spans:
+        given[owner] += end - start
+    assert 0.5 < given[short] / given[long] < 2  # turn by turn it would be 0.25
+
+
+def test_requests_wait_for_an_autoscaler_and_go_with_their_tuning(db):
+    tuning = queue(db, trials=50, epochs=1, gpus_per_trial=1)
+    other = queue(db, trials=50, epochs=1)
+    with coordinating(db, SimulatedCluster(8, lambda job: 0.2)) as cluster:
+        wait_for(lambda: Counter(a.gpus for a in cluster.actors) == {0: 10, 1: 1}, "the requests")
+        assert "GPU" in find_tuning(db, tuning).reason
+        request(db, tuning, "cancel")
+        wait_for(lambda: not any(actor.gpus for actor in cluster.actors), "its request to go")
+        wait_for(lambda: find_tuning(db, other).state == "completed", "the other tuning")
+
+
+def test_workers_that_cannot_start_give_the_reason(db):
+    tuning = queue(db, trials=1, epochs=1)
+    with coordinating(db, SimulatedCluster(1, lambda job: 0, Lost("no CUDA driver"))) as cluster:
+        wait_for(lambda: "no CUDA driver" in (find_tuning(db, tuning).reason or ""), "the reason")
+        cluster.started = "node"
+        wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
+
+
+def test_a_running_tuning_says_when_its_coordinator_is_gone(db):
+    tuning = queue(db)
+    change_tuning(db, tuning, ["queued"], state="running", reason=None)
+    assert present.tuning(db, find_tuning(db, tuning)).reason == "waiting for a coordinator"
+
+
+def test_two_coordinators_start_together_on_an_empty_database(postgres, tmp_path):
+    settings = Settings(home=tmp_path, database_url=postgres.new_database())
+    together = threading.Barrier(2)
+
+    def start(_):
+        together.wait()
+        with closing(Database(settings)) as db:
+            tuning = queue(db, trials=9, epochs=1)
+            with coordinating(db, SimulatedCluster(3, lambda job: 0.01)) as cluster:
+                wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
+                together.wait()
+                return len(cluster.spans), [len(page_of_trials(db, study)) for study in (1, 2)]
+
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(start, range(2))) == [(0, [9, 9]), (20, [9, 9])]
+
+
+def test_a_leader_cannot_write_once_its_lock_is_gone(postgres, tmp_path):
+    with closing(Database(Settings(home=tmp_path, database_url=postgres.new_database()))) as db:
+        tuning = queue(db)
+        with db.leading() as led:
+            postgres.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks JOIN pg_database d "
+                f"ON d.oid = database WHERE locktype = 'advisory' AND datname = '{db.url.database}'"
+            )
+            for _ in range(2):  # nor does it connect again
+                with pytest.raises(DBAPIError):
+                    change_tuning(led, tuning, ["queued"], reason="stale")
+        assert find_tuning(db, tuning).reason != "stale"
