@@ -95,8 +95,11 @@ class Model(nn.Module):
     def _mean(self, before: Tensor, call: Callable[[Surrogate], Tensor]) -> Tensor:
         if len(self.members) == 1:
             return call(self.network)
+        return self.combine(before, torch.stack([call(member) for member in self.networks()]))
+
+    def combine(self, before: Tensor, answers: Tensor) -> Tensor:
+        """One prediction from the members' own, which are stacked along the first axis."""
         states = self.network.codec.states
-        answers = torch.stack([call(member) for member in self.networks()])
         mean = states.unmeasure(states.measure(answers).mean(dim=0))
         # Where all agree, as at dt = 0, the way through the logarithm must not round the answer.
         mean = torch.where((answers == answers[0]).all(dim=0), answers[0], mean)

@@ -1,1 +1,1 @@
-"""Errors and latency of a model."""
+"""Errors, uncertainty and cost of a model."""

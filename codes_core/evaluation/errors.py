@@ -2,62 +2,71 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-
 import numpy as np
 import torch
-from torch import Tensor
 
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
-from codes_core.model import ROWS_PER_CALL, Model
+from codes_core.evaluation.predictions import Chunk, Truth, chunks, feed
+from codes_core.evaluation.tallies import Distribution
+from codes_core.evaluation.tallies import finite as finite
+from codes_core.model import Model
 
 ROLLOUT_INTERVAL = 10
 Metrics = dict[str, float | None]
 
 
-def finite(value: float | np.floating) -> float | None:
-    """A metric that is not defined is missing, never NaN."""
-    return float(value) if math.isfinite(value) else None
+def over_quantities(model: Model, values: np.ndarray) -> np.ndarray:
+    """The mean over the last axis, under the dataset's weights."""
+    weights = np.array(model.transforms.weights or np.ones(values.shape[-1]))
+    return np.einsum("...q,q->...", values, weights / len(weights))
 
 
-def _predictions(
-    model: Model, split: Split, times: np.ndarray, interval: int | None
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Predicted and true trajectories in chunks, restarting every `interval` time indices."""
-    last = len(times) - 1
-    interval = min(interval or last, last)
-    rows = ROWS_PER_CALL if model.device.type == "cpu" else 64 * ROWS_PER_CALL
-    chunk = max(1, 2 * rows // interval)
-    for first in range(0, len(split), chunk):
-        part = split[first : first + chunk]
-        truth, params = _truth(model, part), model.tensor(part.params)
-        state, pieces = truth[:, 0], []
-        for start in range(0, last, interval):
-            # The row at a restart belongs to the segment that reached it.
-            wanted = times[start + (start > 0) : start + interval + 1]
-            pieces.append(model.unroll(state, model.tensor(wanted - times[start]), params))
-            state = pieces[-1][:, -1]
-        yield torch.cat(pieces, dim=1), truth
+class Errors:
+    """LAE, reduced along each axis as it comes."""
 
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._sums = np.zeros((1, 1))
+        self._means: list[np.ndarray] = []
+        self.distribution = Distribution(model.transforms.weights)
 
-def _log_error(model: Model, predicted: Tensor, truth: Tensor) -> Tensor:
-    codec = model.network.codec
-    ours, true = codec.states.measure(predicted), codec.states.measure(truth)
-    if codec.relative_floor is not None:
-        floor = codec.abundance_floor(truth)
-        ours, true = torch.maximum(ours, floor), torch.maximum(true, floor)
-    return (ours - true).abs()
+    def add(self, chunk: Chunk) -> None:
+        self.add_values(chunk.errors)
 
+    def add_values(self, errors: np.ndarray) -> None:
+        self._sums = self._sums + errors.sum(axis=0)
+        if not np.isfinite(self._sums).all():
+            raise Diverged("its predictions are not finite")
+        self._means.append(over_quantities(self._model, errors).mean(axis=1))
+        self.distribution.add(errors)
 
-def _weighted_sum(model: Model, errors: Tensor) -> float:
-    by_quantity, weights = errors.sum(dim=(0, 1)), model.transforms.weights
-    return float(by_quantity.sum() if weights is None else by_quantity @ model.tensor(weights))
+    @property
+    def by_trajectory(self) -> np.ndarray:
+        return np.concatenate(self._means)
 
+    @property
+    def by_time(self) -> np.ndarray:
+        return over_quantities(self._model, self._sums) / len(self.by_trajectory)
 
-def _truth(model: Model, split: Split) -> Tensor:
-    return model.tensor(split.states).clamp_min(model.network.codec.states.floor)
+    @property
+    def by_quantity(self) -> np.ndarray:
+        return self._sums.mean(axis=0) / len(self.by_trajectory)
+
+    def metrics(self) -> Metrics:
+        model, values = self._model, self.distribution
+        median, tail = values.percentiles(50, 99)
+        temperature = model.about.temperature
+        return {
+            "mlae": values.mean,
+            "lae99": finite(tail),
+            "lae100": values.largest,
+            "temperature_lae": None
+            if temperature is None
+            else float(self.by_quantity[model.labels.index(temperature)]),
+            "median_lae": finite(median),
+            "rms_lae": finite(values.rms),
+        }
 
 
 @torch.inference_mode()
@@ -65,11 +74,7 @@ def log_errors(
     model: Model, split: Split, times: np.ndarray, interval: int | None = None
 ) -> np.ndarray:
     """LAE as (N, T, Q): in one shot from row 0, or iterating every `interval` time indices."""
-    errors, done = np.empty(split.states.shape, np.float32), 0
-    for predicted, truth in _predictions(model, split, times, interval):
-        errors[done : done + len(truth)] = _log_error(model, predicted, truth).float().cpu().numpy()
-        done += len(truth)
-    return errors
+    return np.concatenate([chunk.errors for chunk in chunks(model, split, times, interval)])
 
 
 @torch.inference_mode()
@@ -78,48 +83,32 @@ def mean_errors(
 ) -> tuple[float, float]:
     """The mLAE, and the mean absolute error in linear units."""
     log_sum = linear_sum = 0.0
-    for predicted, truth in _predictions(model, split, times, interval):
-        log_sum += _weighted_sum(model, _log_error(model, predicted, truth))
-        linear_sum += float((predicted - truth).abs().sum())
-    return log_sum / split.states.size, linear_sum / split.states.size
+    for chunk in chunks(model, split, times, interval):
+        log_sum += float(over_quantities(model, chunk.errors).sum())
+        linear_sum += float((chunk.predicted - chunk.truth.states).abs().sum())
+    return log_sum / (len(split) * len(times)), linear_sum / split.states.size
 
 
 def copy_error(model: Model, split: Split) -> float:
     """The mLAE of handing back the first state at every time: what a model has to beat."""
     total = 0.0
     for first in range(0, len(split), 256):
-        truth = _truth(model, split[first : first + 256])
-        total += _weighted_sum(model, _log_error(model, truth[:, :1], truth))
-    return total / split.states.size
+        truth = Truth(model, split.states[first : first + 256])
+        total += float(over_quantities(model, truth.log_error(truth.states[:, :1])).sum())
+    return total / (len(split) * split.states.shape[1])
 
 
 def error_metrics(
     model: Model, split: Split, times: np.ndarray, interval: int = ROLLOUT_INTERVAL
 ) -> Metrics:
-    errors, weights = log_errors(model, split, times), model.transforms.weights
-    by_quantity = errors.mean(axis=(0, 1), dtype=np.float64)
-    if not np.isfinite(by_quantity).all():
-        raise Diverged("its predictions are not finite")
-    worst, temperature = errors.max(axis=(0, 1)), model.about.temperature
-    metrics: Metrics = {
-        "mlae": float(np.average(by_quantity, weights=weights)),
-        "lae99": _percentile(errors, 99, weights),
-        "lae100": float((worst if weights is None else worst[np.array(weights) > 0]).max()),
-        "temperature_lae": None
-        if temperature is None
-        else float(by_quantity[model.labels.index(temperature)]),
-        "mlae_copy": copy_error(model, split),
-    }
-    del errors
+    """The few that score a trial."""
+    errors = Errors(model)
+    feed(model, split, times, errors)
+    found = errors.metrics()
+    metrics = {key: found[key] for key in ("mlae", "lae99", "lae100", "temperature_lae")}
+    metrics["mlae_copy"] = copy_error(model, split)
     try:
         rollout, _ = mean_errors(model, split, times, interval)
     except Diverged:
         return metrics | {"mlae_iterative": None}
     return metrics | {"mlae_iterative": finite(rollout)}
-
-
-def _percentile(errors: np.ndarray, percent: float, weights: list[float] | None) -> float:
-    if weights is None:
-        return float(np.percentile(errors, percent, overwrite_input=True))
-    spread = np.broadcast_to(weights, errors.shape).ravel()
-    return float(np.percentile(errors.ravel(), percent, weights=spread, method="inverted_cdf"))

@@ -9,22 +9,41 @@ import numpy as np
 
 from codes_core.data.dataset import Dataset, Split
 from codes_core.errors import InputError
-from codes_core.evaluation.errors import ROLLOUT_INTERVAL, error_metrics
-from codes_core.evaluation.latency import row_latency
+from codes_core.evaluation.accuracy import Accuracy
+from codes_core.evaluation.cost import split_cost
+from codes_core.evaluation.errors import ROLLOUT_INTERVAL
+from codes_core.evaluation.predictions import feed
+from codes_core.evaluation.rollouts import Iteration, equal_steps, headline
+from codes_core.evaluation.uncertainty import Uncertainty
 from codes_core.model import Model
 
+_TIMED_ROWS = 50_000  # timing takes six passes
 
-def evaluate(model: Model, dataset: Dataset, interval: int = ROLLOUT_INTERVAL) -> dict[str, Any]:
-    test = _as_model_reads_it(model, dataset)
+
+def evaluate(
+    model: Model,
+    dataset: Dataset,
+    interval: int = ROLLOUT_INTERVAL,
+    relative_threshold: float = 0.0,
+    seed: int = 42,
+) -> dict[str, Any]:
+    """Every metric that applies to one model or ensemble. docs/metrics.md defines the keys."""
+    test, times = _as_model_reads_it(model, dataset), dataset.times
+    accuracy = Accuracy(model, test, relative_threshold, seed)
+    ensemble = [Uncertainty(model, test, times, seed)] if len(model.members) > 1 else []
+    feed(model, test, times, accuracy, *ensemble)
+    iterated = Iteration(model, test, times, interval).metrics(seed)
     return {
         "architecture": model.architecture,
         "split": "test",
         "error_unit": model.transforms.error_unit,
-        **error_metrics(model, test, dataset.times, interval),
-        "interval": interval,
-        "latency": row_latency(model, test, dataset.times),
-        "device": model.device.type,
-        "parameter_count": model.parameter_count,
+        "relative_threshold": relative_threshold,
+        **accuracy.metrics(),
+        **headline(iterated),
+        "iterative": [iterated],
+        "equal_steps": equal_steps(model, test, times, (1, 10, 100)),
+        **(ensemble[0].metrics() if ensemble else {}),
+        **split_cost(model, test, times, _TIMED_ROWS),
     }
 
 
@@ -49,7 +68,7 @@ def _as_model_reads_it(model: Model, dataset: Dataset) -> Split:
         raise InputError(
             f"the model's times are in {model.time_unit}, but the dataset's in {about.time_unit}"
         )
-    model.check_inputs(test.states, test.params)
+    model.check_inputs(test.states.min(axis=0), test.params)  # the lowest values decide
     return test
 
 

@@ -8,9 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from codes_core.data.dataset import Split
 from codes_core.model import Model
+from codes_core.surrogates.base import Surrogate
 from codes_core.training.batches import Resident, ordered_batches
 
 LATENCY_ROWS = 4096
@@ -51,21 +53,33 @@ def row_latency(model: Model, split: Split, times: np.ndarray) -> float:
     return min(durations) / LATENCY_ROWS
 
 
+def batch_call(network: Surrogate) -> Callable[..., Tensor]:
+    """The forward pass that takes a training batch's state, tau and parameters."""
+    return network.trajectory if network.trains_on_trajectories else network
+
+
 @torch.inference_mode()
-def trajectory_latency(model: Model, split: Split, times: np.ndarray) -> float:
-    """As the paper times it: the mean forward pass over a whole split in training batches.
+def inference_times(model: Model, split: Split, times: np.ndarray) -> list[float]:
+    """As the paper times it: five forward passes over a whole split in training batches.
 
     The copy to the device counts; batching and transforms do not.
     """
-    network = model.network
-    predict = network.trajectory if network.trains_on_trajectories else network
+    network, device = model.network, model.device
+    calls = [batch_call(member) for member in model.networks()]
     batches = [
         [tensor.cpu() for tensor in (batch.state, batch.tau, batch.params)]
         for batch in ordered_batches(network, Resident.of(split, times, network.codec))
     ]
 
     def forward() -> None:
-        for inputs in batches:
-            predict(*(tensor.to(model.device) for tensor in inputs))
+        for batch in batches:
+            inputs = [tensor.to(device) for tensor in batch]
+            for call in calls:
+                call(*inputs)
 
-    return statistics.mean(_durations(forward, model.device, 0)) / (len(split) * len(times))
+    return _durations(forward, device, 0)
+
+
+def trajectory_latency(model: Model, split: Split, times: np.ndarray) -> float:
+    """The mean of `inference_times`, per row."""
+    return statistics.mean(inference_times(model, split, times)) / (len(split) * len(times))

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from codes_core.errors import Diverged, InputError
-from codes_services.cli import options, render
+from codes_services.cli import options, render, scores
 from codes_services.cli.connection import open_dataset
 from codes_services.errors import ServiceError
 
@@ -89,7 +89,7 @@ def train(
     render.out.print(
         f"Trained {arch} for {model.history['steps']:,} steps. On the validation split:"
     )
-    _print_metrics(metrics, problem.transforms.error_unit)
+    scores.print_errors(metrics, problem.transforms.error_unit)
     return render.next_steps(render.out, str(out), dataset, bool(model.parameter_names))
 
 
@@ -97,6 +97,9 @@ def evaluate(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
     dataset: options.DatasetName,
     interval: Annotated[int, typer.Option(min=1, help="Time indices per rollout step.")] = 10,
+    relative_threshold: Annotated[
+        float, typer.Option(min=0, help="Relative errors divide by at least this.")
+    ] = 0.0,
     threads: Threads = 1,
     device: Device = None,
     as_json: options.AsJson = False,
@@ -108,15 +111,17 @@ def evaluate(
     from codes_core import load
     from codes_core.evaluation.evaluate import evaluate as score
 
+    if not math.isfinite(relative_threshold):
+        raise InputError("must be a finite number", "--relative-threshold")
     loaded = load(model, _torch_device(device, threads))
     with _reporting_divergence("the model fails on this dataset"):
-        metrics = score(loaded, open_dataset(dataset), interval)
+        metrics = score(loaded, open_dataset(dataset), interval, relative_threshold)
     if as_json:
         return render.print_json(metrics)
     render.out.print(
         f"{loaded.architecture}, {loaded.parameter_count:,} weights, on the test split:"
     )
-    return _print_metrics(metrics, metrics["error_unit"])
+    return scores.print_evaluation(metrics)
 
 
 def _torch_device(device: str | None, threads: int) -> str:
@@ -153,21 +158,3 @@ def _progress() -> Callable[[Trainer], None]:
             render.err.print(f"{done}  step {trainer.step:,}  validation mLAE {mlae}")
 
     return show
-
-
-def _print_metrics(metrics: dict[str, Any], unit: str) -> None:
-    names = {
-        "mlae": "mLAE",
-        "lae99": "LAE99",
-        "lae100": "LAE100",
-        "temperature_lae": "Temperature LAE",
-        "mlae_iterative": "Iterative mLAE",
-        "mlae_copy": "mLAE of copying the input",
-    }
-    rows = {
-        f"  {title}": "-" if metrics[key] is None else f"{metrics[key]:.3g} {unit}"
-        for key, title in names.items()
-    }
-    if "latency" in metrics:
-        rows["  Latency"] = f"{metrics['latency'] * 1e6:.3g} µs per row ({metrics['device']})"
-    render.facts(rows)

@@ -1,0 +1,87 @@
+"""Errors of a model that is fed its own predictions."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from codes_core.data.dataset import Split
+from codes_core.errors import Diverged
+from codes_core.evaluation.drift import Drift
+from codes_core.evaluation.errors import Errors, copy_error, over_quantities
+from codes_core.evaluation.predictions import Reader, Truth, feed, sample
+from codes_core.evaluation.tallies import bootstrap, finite
+from codes_core.model import Model
+
+ITERATED_ROWS = 200_000
+_STEPPED_TRAJECTORIES = 256
+
+
+class Iteration:
+    """Restarts every `interval` time indices. `errors` is None if that diverges."""
+
+    def __init__(
+        self, model: Model, split: Split, times: np.ndarray, interval: int, *readers: Reader
+    ) -> None:
+        self._model, self._interval = model, interval
+        self.split = sample(split, ITERATED_ROWS)
+        self.errors: Errors | None = None
+        errors, self._drift = Errors(model), Drift(model)
+        with contextlib.suppress(Diverged):
+            feed(model, self.split, times, errors, self._drift, *readers, interval=interval)
+            self.errors = errors
+
+    def metrics(self, seed: int) -> dict[str, Any]:
+        about = {
+            "interval": self._interval,
+            "trajectories": len(self.split),
+            "mlae_copy": copy_error(self._model, self.split),
+        }
+        keys = ("mlae", "lae99", "rms_lae")
+        if self.errors is None:
+            return about | dict.fromkeys([*keys, "mlae_ci", "conservation"])
+        found = self.errors.metrics()
+        return about | {
+            **{key: found[key] for key in keys},
+            "mlae_ci": bootstrap(self.errors.by_trajectory, seed),
+            "conservation": self._drift.metrics(),
+        }
+
+
+def headline(iterated: dict[str, Any]) -> dict[str, Any]:
+    """Table 2's share of an iteration's metrics."""
+    return {
+        "interval": iterated["interval"],
+        "mlae_iterative": iterated["mlae"],
+        "mlae_iterative_ci": iterated["mlae_ci"],
+    }
+
+
+@torch.inference_mode()
+def equal_steps(
+    model: Model, split: Split, times: np.ndarray, counts: Sequence[int]
+) -> list[dict[str, Any]]:
+    """The mLAE of the last state, reached in each count of equal steps, as a simulation would."""
+    split = sample(split, _STEPPED_TRAJECTORIES * len(times))
+    first, last = Truth(model, split.states[:, 0]).states, Truth(model, split.states[:, -1])
+    params = model.tensor(split.params)
+
+    def mlae(state: torch.Tensor) -> float | None:
+        return finite(over_quantities(model, last.log_error(state)).mean())
+
+    def stepped(count: int) -> float | None:
+        state, dt = first, model.tensor(np.full(len(split), (times[-1] - times[0]) / count))
+        with contextlib.suppress(Diverged):
+            for _ in range(count):
+                state = model.step(state, dt, params)
+                if not state.isfinite().all():
+                    return None
+            return mlae(state)
+        return None
+
+    about = {"mlae_copy": mlae(first), "trajectories": len(split)}
+    return [{"steps": count, "mlae": stepped(count)} | about for count in counts]
