@@ -19,12 +19,23 @@ import torch
 
 from codes_core.data.dataset import Dataset, Split
 from codes_core.data.hdf5 import read_dataset
+from codes_core.evaluation.cost import measure_cost
 from codes_core.evaluation.evaluate import evaluate
+from codes_core.evaluation.examine import Trained, examine
 from codes_core.model import ROWS_PER_CALL, Model
+from codes_core.report import render
 from codes_core.surrogates.registry import BUILT_IN
 from codes_core.training.fit import fit
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
+
+SETTINGS = {
+    "ensemble": range(1, 5),
+    "interpolation": range(2, 11),
+    "extrapolation": range(50, 100, 10),
+    "sparsity": (2, 4, 8, 16, 32),
+    "batch_size": (1, 2, 4, 8),
+}
 
 
 def timed(call: Callable[[], object]) -> tuple[float, float]:
@@ -66,6 +77,36 @@ def evaluation_row(path: str, architecture: str, predictions: int, seconds: floa
     return f"| `{architecture}` | {predictions:,} | {cells} |"
 
 
+def render_seconds(path: str, architectures: list[str], seconds: float) -> float:
+    """With every modality and a tuning.
+
+    Drawing takes as long whatever the numbers are, so one model stands in for all the settings,
+    and the trials are random.
+    """
+    prepare_process(threads=1)
+    dataset, rng = read_dataset(path), np.random.default_rng(0)
+    problem, found, studies = Problem(dataset), {}, {}
+    for name in architectures:
+        first, other = (
+            fit(problem, problem.new_model(name, {}, s), seconds=seconds) for s in (1, 2)
+        )
+        models = [Trained(m, n, other) for m, settings in SETTINGS.items() for n in settings]
+        found[name] = examine([Trained("main", 0, first), *models], dataset)
+        found[name] |= measure_cost(first, dataset)
+        points = enumerate((10 ** rng.normal([0, -5], 0.4, (200, 2))).tolist())
+        trials = [{"number": n, "lae99": a, "latency": b} for n, (a, b) in points]
+        studies[name] = {"trials": trials, "chosen": 0}
+    benchmark = dict.fromkeys(["name", "dataset", "command", "device"], "timing") | {
+        "spec": {},
+        "versions": {},
+        "elapsed": 0.0,
+        "architectures": found,
+        "failures": [],
+        "tuning": {"id": "timing", "studies": studies},
+    }
+    return timed(lambda: render(benchmark, dataset))[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
@@ -82,6 +123,8 @@ def main() -> None:
             for count in options.predictions:
                 arguments = (options.dataset, architecture, count, options.seconds)
                 print(pool.submit(evaluation_row, *arguments).result(), flush=True)
+        took = pool.submit(render_seconds, options.dataset, options.arch, options.seconds).result()
+    print(f"\nThe report of {len(options.arch)} architectures renders in {took:.1f} s.")
 
 
 if __name__ == "__main__":

@@ -115,6 +115,18 @@ def fit_transforms(dataset: Dataset, options: DataOptions) -> Transforms:
     )
 
 
+def describe_columns(dataset: Dataset, transforms: Transforms) -> list[dict[str, Any]]:
+    """Each quantity and parameter, with its trained range."""
+    return [
+        {"name": name, "kind": kind, "low": low, "high": high, "log10": log10}
+        for kind, names, fitted in (
+            ("quantity", dataset.about.labels, transforms.states),
+            ("parameter", dataset.about.parameter_names, transforms.params),
+        )
+        for name, low, high, log10 in zip(names, fitted.low, fitted.high, fitted.log10, strict=True)
+    ]
+
+
 def _weights(by_label: dict[str, float], labels: list[str]) -> list[float] | None:
     weights = np.ones(len(labels))
     for typed, weight in by_label.items():

@@ -13,6 +13,7 @@ from codes_core.evaluation.tallies import finite as finite
 from codes_core.model import Model
 
 ROLLOUT_INTERVAL = 10
+_LARGEST = float(np.finfo(np.float32).max)  # of any dataset's values
 Metrics = dict[str, float | None]
 
 
@@ -35,9 +36,9 @@ class Errors:
         self.add_values(chunk.errors)
 
     def add_values(self, errors: np.ndarray) -> None:
-        self._sums = self._sums + errors.sum(axis=0)
-        if not np.isfinite(self._sums).all():
+        if not float(errors.max()) <= _LARGEST:
             raise Diverged("its predictions are not finite")
+        self._sums = self._sums + errors.sum(axis=0)
         self._means.append(over_quantities(self._model, errors).mean(axis=1))
         self.distribution.add(errors)
 

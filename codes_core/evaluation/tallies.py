@@ -45,7 +45,7 @@ class Distribution:
             self._sums = self._sums + np.einsum("ij->j", rows)
             self._squares = self._squares + np.einsum("ij,ij->j", rows, rows)
             self._held.append(rows.astype(np.float32))
-        self.largest = max(self.largest, float(rows.max()))
+        self.largest = float(rows.max(initial=self.largest))
         self._held_values += rows.size
         if self._held_values > (EXACT_VALUES if self._bins is None else _BINS):
             self._bin_held()

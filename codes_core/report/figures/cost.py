@@ -1,0 +1,33 @@
+"""Time per prediction, and what it buys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from codes_core.report.axis import Axis
+from codes_core.report.results import COPY, COPY_STYLE, Results, names
+from codes_core.report.sheet import Picture, Sheet
+
+LATENCY = Axis("Latency (µs per row)", log=True)
+
+
+def draw(results: Results) -> Iterator[Picture]:
+    if not (entries := results.having("latency")):
+        return
+    sheet = Sheet(results.error("LAE99"), LATENCY)
+    for entry in entries:
+        latency = 1e6 * entry.get("latency")
+        sheet.panel.dot(latency, entry.get("lae99"), entry.get("lae99_ci"), **entry.marked)
+        sheet.panel.key(entry.name, linestyle="", **entry.marked)
+    sheet.panel.rules([results.first("lae99_copy")], COPY, **COPY_STYLE)
+    caption = "Speed against error, with 95% intervals over trajectories. Lower left is better."
+    yield sheet.save("error_and_latency", caption)
+
+    x = Axis("Inference time for the test split (ms)", from_zero=True)
+    sheet = Sheet(x, Axis("", names=names(entries)))
+    for row, entry in enumerate(entries):
+        mean, std = (entry.get(f"inference_time_us_{key}") / 1e3 for key in ("mean", "std"))
+        sheet.panel.band([0, mean], [row - 0.3] * 2, [row + 0.3] * 2, color=entry.color, alpha=0.75)
+        sheet.panel.line([mean - std, mean + std], [row, row], color="black", marker="|")
+    caption = "Forward passes in training batches: the mean and standard deviation of five repeats."
+    yield sheet.save("inference_time", caption)

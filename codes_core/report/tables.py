@@ -1,0 +1,73 @@
+"""Tables of the dataset, the modalities, the tuning and the configurations."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from codes_core.data.dataset import Dataset
+from codes_core.data.transforms import Transforms, describe_columns
+from codes_core.report.figures.modalities import title
+from codes_core.report.results import NAMES, Json, Results
+from codes_core.report.table import Cell, Table
+
+_PAPER_TABLES = {"multionet": 4, "latent_neural_ode": 5, "fully_connected": 6, "latent_poly": 7}
+
+
+def ranges(dataset: Dataset, transforms: Transforms) -> Table:
+    rows: list[list[Cell]] = [
+        [column[key] for key in ("name", "kind", "low", "high")]
+        for column in describe_columns(dataset, transforms)
+    ]
+    times = dataset.times.tolist()
+    rows.append(
+        [f"Time ({dataset.about.time_unit or 'unit unknown'})", "time", times[0], times[-1]]
+    )
+    header = ["Column", "Kind", "Lowest", "Highest"]
+    return Table("table1_ranges", "The ranges of the training split.", header, rows)
+
+
+def modalities(results: Results) -> Iterator[Table]:
+    keys = ("setting", "mlae", "mlae_ci")
+    rows: list[list[Cell]] = [
+        [entry.name, title(name), *(run[key] for key in keys), str(run["training"]["seed"])]
+        for entry in results.entries
+        for name, runs in entry.get("modalities").items()
+        for run in runs
+    ]
+    header = ["Model", "Modality", "Setting", f"mLAE ({results.unit})", "95% interval", "Seed"]
+    if rows:
+        yield Table("modalities", "Every further model, on the whole test split.", header, rows)
+
+
+def trade_offs(results: Results, tuning: Json | None) -> Iterator[Table]:
+    if tuning is None:
+        return
+    found = {entry.name: tuning["studies"][entry.key]["trade_off"] for entry in results.tuned}
+    rows: list[list[Cell]] = [
+        [name, *(figures[key] for key in ("error_percent", "time_percent", "ratio"))]
+        for name, figures in (*found.items(), ("Mean", tuning["mean_trade_off"]))
+        if figures
+    ]
+    caption = (
+        "How much less error the most accurate trial has than the chosen one, and how much more "
+        "time it takes. Where they are the same trial, a study is left out."
+    )
+    yield Table("table3_trade_off", caption, ["Model", "dError (%)", "dTime (%)", "R"], rows)
+
+
+def configurations(results: Results) -> Iterator[Table]:
+    for index, entry in enumerate(results.entries):
+        # A plug-in's name is its author's text, so it does not name a file.
+        name = f"configuration_{entry.key if entry.key in NAMES else index + 1}"
+        if entry.key in _PAPER_TABLES:
+            name = f"table{_PAPER_TABLES[entry.key]}_{entry.key}"
+        settings = entry.get("config") | {"seed": entry.get("training", "seed")}
+        rows = [[key, _setting(value)] for key, value in settings.items()]
+        yield Table(name, f"The configuration of {entry.name}.", ["Setting", entry.name], rows)
+
+
+def _setting(value: object) -> Cell:
+    if isinstance(value, str | int | float | None) and not isinstance(value, bool):
+        return value
+    return json.dumps(value)
