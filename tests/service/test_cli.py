@@ -27,7 +27,7 @@ def test_help_imports_neither_torch_nor_ray():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "ray", "optuna", "sqlalchemy"}
+    assert not imported & {"torch", "ray", "optuna", "sqlalchemy", "matplotlib"}
 
 
 def test_a_tuning_touches_loopback_alone_and_saves_its_model(env, decay_file, tmp_path):

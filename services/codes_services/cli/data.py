@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+import shlex
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from codes_core.errors import InputError
+from codes_core.files import replacing, write_file
 from codes_services.cli import options, render
 from codes_services.cli.connection import open_dataset
+
+if TYPE_CHECKING:
+    from codes_core.data.dataset import Dataset
+    from codes_core.data.transforms import Transforms
 
 app = typer.Typer(help="Datasets.", no_args_is_help=True)
 
@@ -15,6 +24,9 @@ app = typer.Typer(help="Datasets.", no_args_is_help=True)
 @app.command()
 def info(
     dataset: options.DatasetName,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also plot it, into this folder.")
+    ] = None,
     as_json: options.AsJson = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -23,19 +35,14 @@ def info(
 ) -> None:
     """Check a dataset, and show what it holds and how it would be transformed."""
     from codes_core.data.options import DataOptions
-    from codes_core.data.transforms import fit_transforms
+    from codes_core.data.transforms import describe_columns, fit_transforms
 
     data = open_dataset(dataset)
     transforms, summary = fit_transforms(data, DataOptions()), data.summary()
     grid = "linear" if transforms.clock.origin is None else "logarithmic"
-    columns: list[dict[str, Any]] = [
-        {"name": name, "kind": kind, "low": low, "high": high, "log10": log10}
-        for kind, names, fitted in (
-            ("quantity", data.about.labels, transforms.states),
-            ("parameter", data.about.parameter_names, transforms.params),
-        )
-        for name, low, high, log10 in zip(names, fitted.low, fitted.high, fitted.log10, strict=True)
-    ]
+    columns = describe_columns(data, transforms)
+    if plot:
+        summary["plots"] = _plot(data, transforms, plot)
     if as_json:
         extra = {"time_grid": grid, "error_unit": transforms.error_unit, "columns": columns}
         return render.print_json(summary | extra | {"conserved": list(transforms.invariants)})
@@ -63,4 +70,62 @@ def info(
         for c in columns
     )
     header = ["Column", "Kind", "Lowest", "Highest", "Scale"]
-    return render.out.print("", render.table(header, rows), soft_wrap=False)
+    render.out.print("", render.table(header, rows), soft_wrap=False)
+    return render.out.print(f"\nSaved the plots in {plot}") if plot else None
+
+
+def _plot(data: Dataset, transforms: Transforms, folder: Path) -> list[str]:
+    from codes_core.report import plot_dataset
+
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; name a folder", "--plot")
+    files = {folder / name: content for name, content in plot_dataset(data, transforms).items()}
+    for path, content in files.items():
+        write_file(path, content)
+    return list(map(str, files))
+
+
+@app.command()
+def fetch(
+    name: Annotated[str | None, typer.Argument(help="Without one, the names are listed.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also copy it here.")] = None,
+    zenodo_url: Annotated[
+        str, typer.Option(envvar="CODES_ZENODO_URL", help="Zenodo, or a mirror of its API.")
+    ] = "https://zenodo.org",
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+) -> None:
+    """Download one of the published CODES datasets, or find it in the cache."""
+    from rich import progress
+
+    from codes_services import zenodo
+
+    if name is None:
+        known = {key: found.description for key, found in zenodo.published().items()}
+        if as_json:
+            return render.print_json(known)
+        return render.out.print(render.table(["Name", "Holds"], known.items()), soft_wrap=False)
+    if out is not None:
+        options.check_writable(out)
+    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
+    bar = progress.Progress(*columns, console=render.err)
+    task = bar.add_task("")
+
+    def show(done: int, size: int) -> None:
+        bar.update(task, completed=done, total=size)
+        bar.start()
+
+    try:
+        path, cached = zenodo.fetch(name, options.settings().home / "downloads", zenodo_url, show)
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+    if out is not None:
+        with replacing(out) as scratch:
+            shutil.copyfile(path, scratch)
+    if as_json:
+        return render.print_json({"name": path.stem, "path": str(out or path), "cached": cached})
+    return render.out.print(
+        f"{'From the cache' if cached else 'Downloaded and checked'}: {out or path}\n"
+        f"Next:\n  codes data info {shlex.quote(str(out or path))}"
+    )
