@@ -23,14 +23,13 @@ def over_quantities(model: Model, values: np.ndarray) -> np.ndarray:
     return np.einsum("...q,q->...", values, weights / len(weights))
 
 
-class Errors:
-    """LAE, reduced along each axis as it comes."""
+class Means:
+    """LAE, or any (N, T, Q) values, averaged along each axis as they come."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._sums = np.zeros((1, 1))
         self._means: list[np.ndarray] = []
-        self.distribution = Distribution(model.transforms.weights)
 
     def add(self, chunk: Chunk) -> None:
         self.add_values(chunk.errors)
@@ -40,7 +39,10 @@ class Errors:
             raise Diverged("its predictions are not finite")
         self._sums = self._sums + errors.sum(axis=0)
         self._means.append(over_quantities(self._model, errors).mean(axis=1))
-        self.distribution.add(errors)
+
+    @property
+    def mean(self) -> float:
+        return float(self.by_trajectory.mean())
 
     @property
     def by_trajectory(self) -> np.ndarray:
@@ -54,12 +56,24 @@ class Errors:
     def by_quantity(self) -> np.ndarray:
         return self._sums.mean(axis=0) / len(self.by_trajectory)
 
+
+class Errors(Means):
+    """Also their distribution, which costs several times as much."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.distribution = Distribution(model.transforms.weights)
+
+    def add_values(self, errors: np.ndarray) -> None:
+        super().add_values(errors)
+        self.distribution.add(errors)
+
     def metrics(self) -> Metrics:
         model, values = self._model, self.distribution
         median, tail = values.percentiles(50, 99)
         temperature = model.about.temperature
         return {
-            "mlae": values.mean,
+            "mlae": self.mean,
             "lae99": finite(tail),
             "lae100": values.largest,
             "temperature_lae": None
@@ -68,14 +82,6 @@ class Errors:
             "median_lae": finite(median),
             "rms_lae": finite(values.rms),
         }
-
-
-@torch.inference_mode()
-def log_errors(
-    model: Model, split: Split, times: np.ndarray, interval: int | None = None
-) -> np.ndarray:
-    """LAE as (N, T, Q): in one shot from row 0, or iterating every `interval` time indices."""
-    return np.concatenate([chunk.errors for chunk in chunks(model, split, times, interval)])
 
 
 @torch.inference_mode()

@@ -13,7 +13,7 @@ from codes_core.data.dataset import Dataset, Split
 from codes_core.errors import Diverged
 from codes_core.evaluation import accuracy, reduced, rollouts, uncertainty
 from codes_core.evaluation.cost import batch_rows
-from codes_core.evaluation.errors import ROLLOUT_INTERVAL, Errors
+from codes_core.evaluation.errors import ROLLOUT_INTERVAL, Means
 from codes_core.evaluation.predictions import Chunk, feed, sample
 from codes_core.evaluation.tallies import Thinned, bootstrap
 from codes_core.model import Model
@@ -141,10 +141,10 @@ def _variant(trained: Trained, dataset: Dataset, seed: int) -> Json:
     result: Json = {"setting": trained.setting, "mlae": None, "mlae_ci": None, "plots": {}}
     if trained.modality == "batch_size":
         result["pairs_per_batch"] = batch_rows(model, times)
-    errors = Errors(model)
+    errors = Means(model)
     with contextlib.suppress(Diverged):
         feed(model, test, times, errors)
-        result["mlae"] = errors.distribution.mean
+        result["mlae"] = errors.mean
         result["mlae_ci"] = bootstrap(errors.by_trajectory, seed)
         result["plots"]["mlae_over_time"] = reduced.over_time(errors.by_time)
         if trained.modality in _WITH_EXAMPLE:

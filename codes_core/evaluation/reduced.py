@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from codes_core.data.dataset import Split
-from codes_core.evaluation.errors import Errors
+from codes_core.evaluation.errors import Means
 from codes_core.evaluation.predictions import Chunk
 from codes_core.evaluation.uncertainty import spread
 from codes_core.model import Model
@@ -89,7 +89,7 @@ def training(model: Model) -> dict[str, Any]:
 
 @torch.inference_mode()
 def example(
-    model: Model, split: Split, times: np.ndarray, errors: Errors, interval: int | None = None
+    model: Model, split: Split, times: np.ndarray, errors: Means, interval: int | None = None
 ) -> dict[str, Any]:
     """A few quantities of the trajectory of median error, as errors measure them (log10)."""
     index = int(np.argsort(errors.by_trajectory)[len(split) // 2])

@@ -11,7 +11,7 @@ from torch import Tensor
 from codes_core.data.dataset import Split
 from codes_core.data.transforms import Columns
 from codes_core.errors import Diverged
-from codes_core.evaluation.errors import Errors, over_quantities
+from codes_core.evaluation.errors import Means, over_quantities
 from codes_core.evaluation.predictions import Chunk, member_answers, sample
 from codes_core.evaluation.tallies import Correlation, Thinned, bootstrap, finite
 from codes_core.model import Model
@@ -36,7 +36,7 @@ def spread(measured: Tensor) -> np.ndarray:
 class Uncertainty:
     def __init__(self, model: Model, split: Split, times: np.ndarray, seed: int) -> None:
         self._model, self._split, self._times, self._seed = model, split, times, seed
-        self.errors, self.spreads = Errors(model), Errors(model)
+        self.errors, self.spreads = Means(model), Means(model)
         self.kept_errors, self.kept_spreads = (Thinned(split.states.shape) for _ in range(2))
         self._correlation = Correlation()
 
@@ -52,8 +52,8 @@ class Uncertainty:
     def metrics(self) -> dict[str, Any]:
         return {
             "ensemble_size": len(self._model.members),
-            "mlu": self.spreads.distribution.mean,
-            "mlae_ensemble": self.errors.distribution.mean,
+            "mlu": self.spreads.mean,
+            "mlae_ensemble": self.errors.mean,
             "mlae_ensemble_ci": bootstrap(self.errors.by_trajectory, self._seed),
             "uq_pcc": self._correlation.coefficients()[0],
             "flagging": flagging(self._model, self.kept_errors.values, self.kept_spreads.values),

@@ -24,7 +24,7 @@ _LOOKS = {
     "latent_neural_ode": ("#CC79A7", "v"),
     "relaxation": ("#1A1A1A", "D"),
 }
-_PLUG_IN_LOOKS = (("#D55E00", "P"), ("#56B4E9", "X"), ("#882255", "<"), ("#999933", ">"))
+_PLUG_IN_LOOKS = (("#882255", "P"), ("#56B4E9", "X"), ("#D55E00", "<"), ("#999933", ">"))
 NAMES = {name: label for label, name in PAPER_LABELS.items()} | {"relaxation": "Relaxation"}
 COPY = "Copying the input"
 COPY_STYLE: Json = {"color": "0.55", "linestyle": ":"}

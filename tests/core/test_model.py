@@ -7,9 +7,10 @@ import safetensors
 import codes_core
 from codes_core import model_file
 from codes_core.errors import InputError, OutOfRangeWarning
-from codes_core.evaluation.errors import error_metrics, log_errors
+from codes_core.evaluation.errors import error_metrics
 from codes_core.evaluation.evaluate import evaluate
 from codes_core.evaluation.latency import row_latency, trajectory_latency
+from codes_core.evaluation.rollouts import Iteration
 from codes_core.model_file import model_bytes
 from codes_core.training.fit import fit
 from tests.support.datasets import decay
@@ -120,7 +121,8 @@ def test_an_exact_solver_has_no_iterative_error(model, problem):
         )
 
     model.unroll = exact
-    assert log_errors(model, problem.dataset.validation, problem.dataset.times, 3).max() < 1e-5
+    errors = Iteration(model, problem.dataset.validation, problem.dataset.times, 3).errors
+    assert errors.distribution.largest < 1e-5
 
 
 def test_evaluate_uses_the_test_split_and_matches_columns_by_label(model, dataset_of):

@@ -69,7 +69,7 @@ def _scaled(values: Any, factor: float) -> np.ndarray:
 
 def _over_time(results: Results) -> Picture:
     ys = [results.error("LAE") for _ in range(2)] + [
-        Axis(_RELATIVE, log=True, decades=4) for _ in range(2)
+        Axis(_RELATIVE, log=True, decades=decades) for decades in (12, 4)
     ]
     sheet = Sheet(results.time, ys, ["Mean", "Median"] * 2)
     for entry in results.having("mlae"):

@@ -15,7 +15,7 @@ def draw(results: Results) -> Iterator[Picture]:
     if not (entries := results.having("latency")):
         return
     sheet = Sheet(results.error("LAE99"), LATENCY)
-    for entry in entries:
+    for entry in (entry for entry in entries if entry.get("lae99") is not None):
         latency = 1e6 * entry.get("latency")
         sheet.panel.dot(latency, entry.get("lae99"), entry.get("lae99_ci"), **entry.marked)
         sheet.panel.key(entry.name, linestyle="", **entry.marked)

@@ -37,23 +37,21 @@ def _restarts(results: Results, interval: int) -> np.ndarray:
 
 def _over_time(results: Results, interval: int) -> Picture:
     sheet = Sheet(results.time, results.error())
-    panel, diverged = sheet.panel, []
+    panel = sheet.panel
     for entry in results.having("mlae"):
         one_shot = entry.get("plots", "mlae_over_time")
         panel.line(results.times, one_shot, color=entry.color, linestyle="--", linewidth=0.8)
-        panel.key(entry.name, color=entry.color)
         if series := entry.iterated(interval).get("plots", {}).get("mlae_over_time"):
-            panel.line(results.times, series, color=entry.color)
+            panel.line(results.times, series, entry.name, color=entry.color)
         else:
-            diverged.append(f" {entry.name} diverges.")
+            panel.key(f"{entry.name} (diverges)", color=entry.color)
     panel.key(f"Iterated, i = {interval}", color="0.4")
     panel.key("In one shot", color="0.4", linestyle="--", linewidth=0.8)
     kinds.copy_line(results, panel)
     kinds.time_rules(panel, _restarts(results, interval), "Restart")
     return sheet.save(
         f"{_PAPER_FIGURES.get(interval, '')}iteration_{interval:d}",
-        f"Errors when each model restarts from its own prediction every {interval} time indices."
-        + "".join(diverged),
+        f"Errors when each model restarts from its own prediction every {interval} time indices.",
     )
 
 
