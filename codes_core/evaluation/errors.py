@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+
 import numpy as np
 import torch
 
@@ -29,7 +31,7 @@ class Means:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._sums = np.zeros((1, 1))
-        self._means: list[np.ndarray] = []
+        self._means = array.array("d")
 
     def add(self, chunk: Chunk) -> None:
         self.add_values(chunk.errors)
@@ -38,7 +40,7 @@ class Means:
         if not float(errors.max()) <= _LARGEST:
             raise Diverged("its predictions are not finite")
         self._sums = self._sums + errors.sum(axis=0)
-        self._means.append(over_quantities(self._model, errors).mean(axis=1))
+        self._means.extend(over_quantities(self._model, errors).mean(axis=1).tolist())
 
     @property
     def mean(self) -> float:
@@ -46,15 +48,15 @@ class Means:
 
     @property
     def by_trajectory(self) -> np.ndarray:
-        return np.concatenate(self._means)
+        return np.array(self._means)
 
     @property
     def by_time(self) -> np.ndarray:
-        return over_quantities(self._model, self._sums) / len(self.by_trajectory)
+        return over_quantities(self._model, self._sums) / len(self._means)
 
     @property
     def by_quantity(self) -> np.ndarray:
-        return self._sums.mean(axis=0) / len(self.by_trajectory)
+        return self._sums.mean(axis=0) / len(self._means)
 
 
 class Errors(Means):

@@ -73,7 +73,8 @@ def chunks(
     model: Model, split: Split, times: np.ndarray, interval: int | None = None
 ) -> Iterator[Chunk]:
     rows = ROWS_PER_CALL if model.device.type == "cpu" else 64 * ROWS_PER_CALL
-    size = max(1, 2 * rows // min(interval or len(times), len(times) - 1))
+    per_call = min(interval or len(times), len(times) - 1)
+    size = max(1, min(2 * rows // per_call, 8 * rows // len(times)))
     for first in range(0, len(split), size):
         yield Chunk(model, split[first : first + size], times, interval)
 

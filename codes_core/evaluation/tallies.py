@@ -32,36 +32,34 @@ class Distribution:
         self.count = 0  # of rows
         self._sums = self._squares = np.zeros(1)
         self.largest = 0.0
-        self._held: list[np.ndarray] = []
-        self._held_values = 0
+        # One block, since many small ones would keep the heap between them from being reused.
+        width = 1 if weights is None else len(weights)
+        self._held = np.empty((EXACT_VALUES // width, width), np.float32)
         self._bins: np.ndarray | None = None
 
     def add(self, values: np.ndarray) -> None:
-        rows = values.reshape(-1, 1 if self._weights is None else len(self._weights))
+        rows = values.reshape(-1, self._held.shape[1])
         if self._weights is not None:
             rows = np.where(self._weights > 0, rows, 0)
-        self.count += len(rows)
+        first, self.count = self.count, self.count + len(rows)
+        self.largest = float(rows.max(initial=self.largest))
         with np.errstate(over="ignore"):
             self._sums = self._sums + np.einsum("ij->j", rows)
             self._squares = self._squares + np.einsum("ij,ij->j", rows, rows)
-            self._held.append(rows.astype(np.float32))
-        self.largest = float(rows.max(initial=self.largest))
-        self._held_values += rows.size
-        if self._held_values > (EXACT_VALUES if self._bins is None else _BINS):
-            self._bin_held()
-
-    def _weights_of(self, values: np.ndarray) -> np.ndarray | None:
-        return None if self._weights is None else np.tile(self._weights, len(values))
-
-    def _bin_held(self) -> np.ndarray:
+            rows = rows.astype(np.float32)
+        if self.count <= len(self._held):
+            self._held[first : self.count] = rows
+            return
         if self._bins is None:
             self._bins = np.zeros(_BINS)
-        for values in self._held:
-            numbers = (values.view(np.int32).ravel() >> _DROPPED_BITS) & (_BINS - 1)
-            weights = self._weights_of(values)
-            np.add.at(self._bins, numbers, 1.0 if weights is None else weights)
-        self._held, self._held_values = [], 0
-        return self._bins
+            self._count_into(self._bins, self._held[:first])
+            self._held = self._held[:0].copy()
+        self._count_into(self._bins, rows)
+
+    def _count_into(self, bins: np.ndarray, rows: np.ndarray) -> None:
+        numbers = (rows.view(np.int32).ravel() >> _DROPPED_BITS) & (_BINS - 1)
+        weights = 1.0 if self._weights is None else np.tile(self._weights, len(rows))
+        np.add.at(bins, numbers, weights)
 
     @property
     def mean(self) -> float:
@@ -74,17 +72,16 @@ class Distribution:
     def percentiles(self, *percents: float) -> list[float]:
         """Interpolated linearly; with weights, the first value that reaches each share."""
         if self._bins is None:
-            values = np.concatenate(self._held)
-            return percentiles(values, percents, self._weights).tolist()
-        reached = self._bin_held().cumsum()
+            return _exact_percentiles(self._held[: self.count], percents, self._weights).tolist()
+        reached = self._bins.cumsum()
         wanted = np.maximum(reached[-1] * np.array(percents) / 100, np.finfo(float).tiny)
         numbers = np.searchsorted(reached, wanted).astype(np.int32)
         middles = ((numbers << _DROPPED_BITS) + 2 ** (_DROPPED_BITS - 1)).view(np.float32)
         return np.where(numbers == 0, 0, middles).tolist()
 
 
-def percentiles(
-    values: np.ndarray, percents: Sequence[float], weights: Sequence[float] | np.ndarray | None
+def _exact_percentiles(
+    values: np.ndarray, percents: Sequence[float], weights: np.ndarray | None
 ) -> np.ndarray:
     """Of all the values, whose last axis the weights follow."""
     if weights is None:
