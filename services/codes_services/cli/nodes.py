@@ -41,6 +41,7 @@ def worker(
             help="How long to try to join. [default: once, and 10m after losing the head]"
         ),
     ] = None,
+    rejoin: Annotated[bool, typer.Option(help="Join again after losing the head.")] = True,
     home: options.Home = None,
     token: options.Token = None,
 ) -> None:
@@ -58,6 +59,9 @@ def worker(
             try:
                 check_reachable(address, "--address")
                 _run(replace(spec, flags=tuple(flags or ())), settings.home, f"Joined {address}")
+                if not rejoin:
+                    log.warning("no longer a node of the Ray head at %s", address)
+                    return
                 log.warning("lost the Ray head at %s, and will join it again", address)
                 deadline = time.monotonic() + (patience or _REJOIN_SECONDS)
             except (InputError, ServiceError):
