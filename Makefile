@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint postgres
+# Installs conda-forge packages into a folder: $(CONDA_CREATE) FOLDER PACKAGE...
+CONDA_CREATE = conda=$$(command -v micromamba || command -v mamba || command -v conda) && \
+	"$$conda" create --yes --quiet --override-channels --channel conda-forge --prefix
+
+.PHONY: install demo test lint postgres deploy-tools constraints
 
 install: .venv/.installed
 
@@ -16,7 +20,7 @@ demo: install
 	$(BIN)/codes tune demo --budget 3m --out demo.safetensors
 	$(BIN)/codes evaluate demo.safetensors demo
 
-test: install postgres
+test: install postgres deploy-tools
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 lint: install
@@ -28,6 +32,19 @@ lint: install
 # Where the system has no PostgreSQL, take conda-forge's. Without either, its tests skip.
 postgres: install
 	@$(BIN)/python -m tests.support.postgres || { \
-		conda=$$(command -v micromamba || command -v mamba || command -v conda) && \
-		"$$conda" create --yes --quiet --prefix "$(CURDIR)/.postgres" \
-			--override-channels --channel conda-forge postgresql; } || true
+		$(CONDA_CREATE) "$(CURDIR)/.postgres" postgresql; } || true
+
+# What tests/deploy checks the deployment files with. Without them, those tests skip.
+deploy-tools:
+	@test -x .deploy-tools/bin/kube-apiserver || { \
+		$(CONDA_CREATE) "$(CURDIR)/.deploy-tools" docker-compose etcd shellcheck \
+			kubernetes-client=1.34 kubernetes-server=1.34; } || true
+
+# Pin the images' packages anew. CUDA's are left to torch, since they differ between its builds.
+constraints:
+	$(PYTHON) -m venv --clear build/constraints
+	build/constraints/bin/pip install --quiet --no-compile torch==2.13.0
+	build/constraints/bin/pip install --quiet --no-compile . hatchling
+	{ echo '# Written by `make constraints`.'; build/constraints/bin/pip freeze --all \
+		| sed -E '/^(codes.hpo|pip=|nvidia|cuda|triton)/d; s/\+.*//'; } > docker/constraints.txt
+	rm -r build/constraints

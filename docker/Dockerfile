@@ -1,0 +1,41 @@
+# Targets: `service` (controller, dashboard, Ray head), `worker` and `worker-cuda`.
+# All have one base, since the nodes of a Ray cluster need the same release of Python.
+FROM python:3.11.14-slim-bookworm AS base
+
+FROM base AS build
+# Where to take torch from. Without it pip takes its usual build, which on Linux includes CUDA.
+ARG TORCH_INDEX=
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/root/.cache/pip sh docker/install.sh /opt/codes
+
+FROM base AS runtime
+# A new named volume takes its owner from the folder that it is mounted on.
+RUN groupadd --gid 10001 codes \
+    && useradd --uid 10001 --gid 10001 --home-dir /var/lib/codes --no-create-home codes \
+    && install -d -o codes -g codes /var/lib/codes /secrets/token /secrets/database
+COPY --from=build /opt/codes /opt/codes
+# The last setting is for the `ray` commands that KubeRay runs by itself.
+ENV PATH=/opt/codes/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    CODES_HOME=/var/lib/codes \
+    RAY_USAGE_STATS_ENABLED=0
+WORKDIR /var/lib/codes
+
+FROM runtime AS worker
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev make \
+    && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
+CMD ["codes", "worker", "--help"]
+
+# CUDA's libraries come with torch, and the driver from the host.
+FROM worker AS worker-cuda
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN python -c "import torch; assert torch.version.cuda, 'TORCH_INDEX gave a build without CUDA'"
+
+FROM runtime AS service
+COPY docker/make_secrets.py /opt/codes/make_secrets.py
+USER 10001:10001
+EXPOSE 8000 8080
+CMD ["codes", "serve", "--host", "0.0.0.0"]
