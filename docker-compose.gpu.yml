@@ -6,7 +6,8 @@ services:
       CODES_GPUS_PER_TRIAL: ${CODES_GPUS_PER_TRIAL:-1}
 
   worker:
-    image: codes-hpo-worker-cuda
+    image: codes-worker-cuda # or the CPU image, if it was built before, would be used
+    pull_policy: build
     build:
       target: worker-cuda
       args:

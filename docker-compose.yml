@@ -54,7 +54,7 @@ services:
 
   postgres:
     <<: *confined
-    image: postgres:17.7-bookworm
+    image: postgres:17.5-bookworm
     user: "999:999"
     environment:
       POSTGRES_USER: codes
@@ -127,8 +127,6 @@ services:
 
   worker:
     <<: *ray-node
-    image: codes-hpo-worker
-    pull_policy: never
     build:
       <<: *build
       target: worker

@@ -16,6 +16,8 @@ usage="usage: sbatch worker.sbatch HOST:PORT TOKEN_FILE"
 address=${1:?$usage}
 export CODES_TOKEN_FILE=${2:?$usage}
 unset CODES_TOKEN
+# A job without GPUs must not offer the node's, where the site does not hide them.
+export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-}
 
 # On the node's own disk, and this job's alone.
 CODES_HOME=$(mktemp -d -t codes-worker.XXXXXX)

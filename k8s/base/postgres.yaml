@@ -34,7 +34,7 @@ spec:
       terminationGracePeriodSeconds: 60
       containers:
         - name: postgres
-          image: postgres:17.7-bookworm
+          image: postgres:17.5-bookworm
           env:
             - {name: POSTGRES_USER, value: codes}
             - {name: POSTGRES_DB, value: codes}

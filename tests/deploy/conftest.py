@@ -8,13 +8,13 @@ from tests.deploy.harness.tools import ROOT
 from tests.support import needs, postgres
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def machine(tmp_path_factory):
     with closing(Machine(tmp_path_factory.mktemp("machine"))) as running:
         yield running
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def images(machine):
     """Gives the image for a target of our Dockerfile, or the stand-in for PostgreSQL's."""
     programs = postgres.programs() or needs.lacking("PostgreSQL")

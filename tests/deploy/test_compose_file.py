@@ -48,7 +48,7 @@ def test_the_override_gives_gpus_to_workers_with_the_cuda_image():
     worker = config(GPU)["services"]["worker"]
     assert worker["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
     assert STAGES[worker["build"]["target"]][0] == "worker"
-    assert worker["image"] != config()["services"]["worker"]["image"]
+    assert worker["image"] != config()["services"]["worker"].get("image")
 
 
 def test_images_that_are_pulled_have_exact_tags(services):

@@ -41,11 +41,11 @@ def tuning(project, client, tmp_path_factory):
     return json.loads(project["controller"].run(*command, "--server=127.0.0.1:8000", "--json"))
 
 
-def test_a_tuning_runs_on_both_workers(project, client, tuning):
+def test_a_tuning_completes_with_a_slot_on_each_worker(project, client, tuning):
     assert tuning["state"] == "completed"
     assert len(client.trials(tuning["studies"][0]["id"])) == 6
-    for worker in project.running["worker"]:
-        assert "ray::Slot" in worker.run("sh", "-c", "cat /proc/[0-9]*/cmdline || true")
+    look = ("sh", "-c", "cat /proc/[0-9]*/cmdline || true")
+    wait_for(lambda: all("ray::Slot" in w.run(*look) for w in project.running["worker"]), "slots")
 
 
 def test_the_dashboard_shows_it_to_those_with_the_token(project, token, tuning):

@@ -34,7 +34,8 @@ exec "$@"
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with closing(Service(tmp_path_factory.mktemp("slurm"), token=TOKEN)) as running:
+    folder = tmp_path_factory.mktemp("slurm")
+    with closing(Service(folder, token=TOKEN, segment_time="1h")) as running:
         yield running
 
 
