@@ -17,7 +17,8 @@ import psutil
 
 from codes_services.settings import Settings
 from codes_services.store.database import Database
-from codes_services.store.tunings import find_tuning, request, studies_of
+from codes_services.store.runs import request
+from codes_services.store.tunings import find_tuning, studies_of
 from tests.support.postgres import Postgres
 from tests.support.processes import Service, wait_for
 from tests.support.simulated import SimulatedCluster, coordinating, queue

@@ -28,22 +28,26 @@ def model_bytes(model: Model) -> bytes:
     return pack("model", FORMAT_VERSION, model.state_dict(), header)
 
 
+def parse_model(content: bytes) -> Model:
+    weights, header = unpack("model", FORMAT_VERSION, content)
+    model = Model(
+        header["architecture"],
+        surrogate_class(header["architecture"]).config_class.parse(header["config"]),
+        Transforms.parse(header["transforms"]),
+        Description.parse(header["dataset"]),
+        header["seeds"],
+    )
+    model.load_state_dict(weights)
+    model.history = header["history"]
+    return model
+
+
 def read_model(path: str | PathLike[str]) -> Model:
     path = Path(path)
     require_file(path)
     try:
-        weights, header = unpack("model", FORMAT_VERSION, path.read_bytes())
-        model = Model(
-            header["architecture"],
-            surrogate_class(header["architecture"]).config_class.parse(header["config"]),
-            Transforms.parse(header["transforms"]),
-            Description.parse(header["dataset"]),
-            header["seeds"],
-        )
-        model.load_state_dict(weights)
-        model.history = header["history"]
+        return parse_model(path.read_bytes())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, RuntimeError) as error:
         raise InputError(f"{path} is a damaged model file: {error}") from None
-    return model

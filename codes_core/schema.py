@@ -32,6 +32,13 @@ def match_name(text: str, names: Iterable[str]) -> str | None:
     return next((name for name in names if bare(name) == bare(text)), None)
 
 
+def split_commas(value: Any) -> Any:
+    """Lets a list be typed as `a, b`, and a list of one number as that number."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if type(value) is int else value
+
+
 def parse_duration(value: object) -> float:
     """Seconds in `90s`, `10m`, `1h30m` or a bare number of seconds."""
     text = str(value).strip().lower()

@@ -77,6 +77,39 @@ class Dataset:
         }
 
 
+@dataclass(frozen=True)
+class Thinning:
+    """Which trajectories and times of the training and validation splits a model may see."""
+
+    every_trajectory: int = 1
+    every_time: int = 1
+    first_times: int | None = None
+
+    @classmethod
+    def of(cls, modality: str, setting: int) -> Thinning:
+        field = {
+            "sparsity": "every_trajectory",
+            "interpolation": "every_time",
+            "extrapolation": "first_times",
+        }.get(modality)
+        return cls(**{field: setting}) if field else cls()
+
+    def shape(self, trajectories: int, times: int) -> tuple[int, int]:
+        kept = range(times)[: self.first_times : self.every_time]
+        return len(range(0, trajectories, self.every_trajectory)), len(kept)
+
+    def apply(self, dataset: Dataset) -> Dataset:
+        rows, times = (
+            slice(0, None, self.every_trajectory),
+            slice(0, self.first_times, self.every_time),
+        )
+        train, validation = (
+            Split(split.states[rows, times], split.params[rows])
+            for split in (dataset.train, dataset.validation)
+        )
+        return replace(dataset, train=train, validation=validation, times=dataset.times[times])
+
+
 def find_temperature(labels: list[str]) -> str | None:
     by_lower_case = {label.lower(): label for label in labels}
     return next((by_lower_case[n] for n in _TEMPERATURE_LABELS if n in by_lower_case), None)

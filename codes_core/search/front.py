@@ -16,10 +16,16 @@ class Scored(Protocol):
     def latency(self) -> Any: ...
 
 
+class Judged(Scored, Protocol):
+    @property
+    def metrics(self) -> Mapping[str, Any]: ...
+
+
 # Half the latency is worth at most 7% more error, about the median of the paper's 16 choices.
 _STEEPEST_TRADE = 0.1
 
 T = TypeVar("T", bound=Scored)
+J = TypeVar("J", bound=Judged)
 
 
 class TradeOff(Record):
@@ -89,3 +95,9 @@ def is_stable(metrics: Mapping[str, Any]) -> bool:
     return (
         metrics["mlae_iterative"] is not None and metrics["mlae_iterative"] < metrics["mlae_copy"]
     )
+
+
+def choose(completed: Sequence[J], by_error: bool = False) -> J:
+    """The knee among the trials that can be iterated, or among all where none can."""
+    front = pareto_front([t for t in completed if is_stable(t.metrics)] or completed)
+    return front[0] if by_error else knee(front)

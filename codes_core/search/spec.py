@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from codes_core.data.options import DataOptions
-from codes_core.schema import Duration, Record
+from codes_core.schema import Duration, Record, split_commas
 from codes_core.surrogates.registry import BUILT_IN, PAPER_LABELS, architecture_name
 
 MAX_TRIALS = 100_000
@@ -15,34 +15,21 @@ DEFAULT_BUDGET = 300.0
 PLAIN_TEXT = r"^[^\x00-\x1f\x7f]+$"
 
 
-class TuningSpec(Record):
+class RunSpec(Record):
+    """What tunings and benchmarks share."""
+
     dataset: str = Field(max_length=200, pattern=PLAIN_TEXT, description="A registered name")
     name: str | None = Field(None, max_length=200, pattern=PLAIN_TEXT)
-    architectures: list[str] | None = Field(None, min_length=1, description="Default: built-in")
-    trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="Per study")
-    epochs: int | None = Field(None, ge=1, le=10**7, description="Per trial")
-    trial_time: Duration | None = Field(None, description="Of a typical trial, without epochs")
-    budget: Duration | None = Field(None, description="Wall time for the whole tuning")
-    seed: int = Field(42, ge=0, lt=2**31)
-    protocol: Literal["default", "paper"] = "default"
-    objective: Literal["pareto", "error"] = Field(
-        "pareto", description="LAE99 and latency with NSGA-II, or LAE99 with TPE and Hyperband"
+    architectures: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(
+        None, min_length=1, description="Default: built-in"
     )
-    population: int | None = Field(None, ge=2, le=1000)
+    epochs: int | None = Field(None, ge=1, le=10**7, description="Per trial or model")
+    budget: Duration | None = Field(None, description="Wall time for the whole of it")
+    seed: int = Field(42, ge=0, lt=2**31)
     gpus_per_trial: float | None = Field(
         None, ge=0, le=1, description="Default: 1 where the workers have a GPU, else 0"
     )
-    spaces: dict[str, dict[str, Any]] = Field(
-        {}, description="Changes to the search space, by architecture or under `all`"
-    )
     data: DataOptions = DataOptions()
-
-    @field_validator("architectures", mode="before")
-    @classmethod
-    def _split_commas(cls, names: Any) -> Any:
-        if isinstance(names, str):
-            return [name.strip() for name in names.split(",") if name.strip()]
-        return names
 
     @field_validator("architectures")
     @classmethod
@@ -55,6 +42,19 @@ class TuningSpec(Record):
         if share and share < 0.01:
             raise ValueError(f"{share} is too small a share of a GPU; the least is 0.01")
         return share
+
+
+class TuningSpec(RunSpec):
+    trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="Per study")
+    trial_time: Duration | None = Field(None, description="Of a typical trial, without epochs")
+    protocol: Literal["default", "paper"] = "default"
+    objective: Literal["pareto", "error"] = Field(
+        "pareto", description="LAE99 and latency with NSGA-II, or LAE99 with TPE and Hyperband"
+    )
+    population: int | None = Field(None, ge=2, le=1000)
+    spaces: dict[str, dict[str, Any]] = Field(
+        {}, description="Changes to the search space, by architecture or under `all`"
+    )
 
     def with_defaults(self) -> TuningSpec:
         paper = self.protocol == "paper"

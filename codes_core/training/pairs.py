@@ -69,7 +69,8 @@ class MixedPairs(BatchSource):
         """A grid has no pair whose step is far below the time that has passed, so interpolate."""
         data, clock = self.data, self.data.clock
         which, (when, fineness, _) = self._draw(count, generator)
-        end = when.sqrt()  # most of a simulation's steps come late on a logarithmic clock
+        # Most of a simulation's steps come late on a logarithmic clock.
+        end = when.sqrt() * data.taus[-1]
         repeats = 2 * (fineness * math.log(_MOST_REPEATS / 2)).exp()
         dt = clock.dt(end, torch.expm1) / repeats
         begin = clock.tau(dt * (repeats - 1), torch.log1p)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from codes_core.data.dataset import Dataset
+from codes_core.data.dataset import Dataset, Thinning
 from codes_core.data.options import DataOptions
 from codes_core.data.transforms import fit_transforms
 from codes_core.model import Model
@@ -25,10 +26,14 @@ def default_device() -> str:
 
 class Problem:
     def __init__(
-        self, dataset: Dataset, options: DataOptions | None = None, device: str = "cpu"
+        self,
+        dataset: Dataset,
+        options: DataOptions | None = None,
+        device: str = "cpu",
+        with_test: bool = False,
     ) -> None:
         options = options or DataOptions()
-        self.dataset = dataset.without_test().with_options(options)
+        self.dataset = (dataset if with_test else dataset.without_test()).with_options(options)
         self.transforms = fit_transforms(self.dataset, options)
         self.device = torch.device(device)
 
@@ -36,6 +41,15 @@ class Problem:
     def resident(self) -> Resident:
         codec = Codec(self.transforms).to(self.device)
         return Resident.of(self.dataset.train, self.dataset.times, codec)
+
+    def thinned(self, thinning: Thinning) -> Problem:
+        """With less data but the same transforms, so that times keep their places on the clock."""
+        if thinning == Thinning():
+            return self
+        problem = copy.copy(self)
+        problem.dataset = thinning.apply(self.dataset)
+        vars(problem).pop("resident", None)
+        return problem
 
     def new_model(
         self, architecture: str, config: Mapping[str, Any], seed: int, members: int = 1

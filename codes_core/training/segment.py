@@ -6,13 +6,15 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
+from codes_core.data.dataset import Thinning
 from codes_core.errors import Diverged
 from codes_core.evaluation.errors import Metrics, error_metrics
 from codes_core.evaluation.latency import row_latency, trajectory_latency
+from codes_core.model import Model
 from codes_core.model_file import model_bytes
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.training.gate import DeviceGate
@@ -20,12 +22,11 @@ from codes_core.training.problem import Problem
 from codes_core.training.trainer import Trainer
 
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
-_PROBE_SECONDS = 0.25
 
 
 @dataclass
 class Outcome:
-    """Exactly one of `error`, `checkpoint` and `model` is set, unless this was a probe."""
+    """At most one of `error`, `checkpoint`, `model` and `content` is set."""
 
     seconds: float = 0.0  # all of the worker's time
     training_seconds: float = 0.0  # in training steps, over all of the trial's segments
@@ -34,6 +35,7 @@ class Outcome:
     error: str | None = None
     checkpoint: bytes | None = None
     model: bytes | None = None
+    content: bytes | None = None  # of a file that a task other than a training makes
     metrics: Metrics = field(default_factory=dict)
 
 
@@ -47,6 +49,8 @@ class Host:
 
 @dataclass(frozen=True)
 class Task:
+    needs_test: ClassVar[bool] = False  # only these get the test split
+
     @property
     def seconds(self) -> float:
         """How long it means to work."""
@@ -82,14 +86,20 @@ class Training(Task):
 class Probe(Training):
     """Measures `step_seconds`, the expected cost of a training step."""
 
+    duration: float = 0.25
+
     def _run(self, problem: Problem, host: Host) -> Outcome:
         trainer = self._trainer(problem, 10**6)
         with host.gate.hold(alone=False):
             trainer.run_steps(1)
             warm_up = trainer.seconds
-            trainer.run_steps(trainer.total_steps, time.perf_counter() + _PROBE_SECONDS)
+            trainer.run_steps(trainer.total_steps, time.perf_counter() + self.duration)
         seconds = (trainer.seconds - warm_up) / (trainer.step - 1)
-        return Outcome(metrics={"step_seconds": seconds * trainer.model.network.cost_growth})
+        metrics = {"step_seconds": seconds * trainer.model.network.cost_growth}
+        return Outcome(metrics=metrics | self._more(problem, trainer.model))
+
+    def _more(self, problem: Problem, model: Model) -> dict[str, Any]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -102,6 +112,9 @@ class Segment(Training):
     rungs: tuple[float, ...] = ()  # shares of `total_steps`
     runtime_limit: RuntimeLimit | None = None
     time_trajectories: bool = False
+    thinning: Thinning = field(default_factory=Thinning)
+    scored: bool = True  # on the validation split, at the end
+    is_last: bool = False  # after `max_seconds`, give the model as it is
 
     @property
     def seconds(self) -> float:
@@ -109,7 +122,7 @@ class Segment(Training):
 
     def _run(self, problem: Problem, host: Host) -> Outcome:
         deadline = time.perf_counter() + self.max_seconds
-        trainer = self._trainer(problem, self.total_steps)
+        trainer = self._trainer(problem.thinned(self.thinning), self.total_steps)
         if self.checkpoint is not None:
             trainer.restore(self.checkpoint)
         rungs = (share * self.total_steps for share in self.rungs)
@@ -121,7 +134,7 @@ class Segment(Training):
             if is_up or (at_point and self._is_decision(trainer, rung)):
                 break
         outcome = Outcome(training_seconds=trainer.seconds, step=trainer.step, curve=trainer.curve)
-        if trainer.done:
+        if trainer.done or (self.is_last and time.perf_counter() >= deadline):
             outcome.model, outcome.metrics = self._score(trainer, host.gate)
         else:
             outcome.checkpoint = trainer.checkpoint()
@@ -134,6 +147,8 @@ class Segment(Training):
 
     def _score(self, trainer: Trainer, gate: DeviceGate) -> tuple[bytes, Metrics]:
         model, dataset = trainer.result(), trainer.problem.dataset
+        if not self.scored:
+            return model_bytes(model), {}
         with gate.hold(alone=False):
             metrics = error_metrics(model, dataset.validation, dataset.times)
         latency = trajectory_latency if self.time_trajectories else row_latency

@@ -70,17 +70,21 @@ class Client:
                 raise InputError(str(error).replace(name, str(path), 1)) from None
         return name
 
-    def launch(self, spec: Json) -> Json:
+    def launch(self, spec: Json, kind: str = "tunings") -> Json:
         # YAML has dates and infinities. They go as they are, for the service to refuse by name.
         body = json.dumps(spec, default=str, skipkeys=True)
         headers = {"Content-Type": "application/json"}
-        return self.request("POST", "/v1/tunings", content=body, headers=headers)
+        return self.request("POST", f"/v1/{kind}", content=body, headers=headers)
 
     def tunings(self) -> list[Json]:
         return self.request("GET", "/v1/tunings")
 
-    def tuning(self, tuning_id: str) -> Json:
-        return self.request("GET", _path(tuning_id))
+    def benchmarks(self) -> list[Json]:
+        return self.request("GET", "/v1/benchmarks")
+
+    def run(self, run_id: str) -> Json:
+        """A tuning or a benchmark."""
+        return self.request("GET", _path(run_id))
 
     def pareto(self, tuning_id: str) -> Json:
         return self.request("GET", f"{_path(tuning_id)}/pareto")
@@ -93,26 +97,30 @@ class Client:
             path = page["next"]
         return trials
 
-    def control(self, tuning_id: str, action: str) -> Json:
+    def control(self, run_id: str, action: str) -> Json:
         """Pause, cancel or resume."""
-        return self.request("POST", f"{_path(tuning_id)}/{action}")
+        return self.request("POST", f"{_path(run_id)}/{action}")
 
-    def delete(self, tuning_id: str) -> None:
-        self.request("DELETE", _path(tuning_id))
+    def delete(self, run_id: str) -> None:
+        self.request("DELETE", _path(run_id))
 
     def pull(self, tuning_id: str, target: Path) -> None:
         self.download(f"{_path(tuning_id)}/model", target)
 
-    def watch(self, tuning_id: str) -> Iterator[Json]:
-        """The tuning whenever it changes, until it stops running."""
-        with self._stream("GET", f"{_path(tuning_id)}/events") as response:
+    def watch(self, run_id: str) -> Iterator[Json]:
+        """A run whenever it changes, until it stops running."""
+        with self._stream("GET", f"{_path(run_id)}/events") as response:
             for line in response.iter_lines():
                 if line.startswith("data:"):
                     yield json.loads(line.removeprefix("data:"))
 
 
-def _path(tuning_id: str) -> str:
-    return f"/v1/tunings/{quote(tuning_id, safe='')}"
+def is_benchmark(run_id: str) -> bool:
+    return run_id.startswith("b")
+
+
+def _path(run_id: str) -> str:
+    return f"/v1/{'benchmarks' if is_benchmark(run_id) else 'tunings'}/{quote(run_id, safe='')}"
 
 
 def _error(response: httpx.Response) -> Exception:

@@ -52,7 +52,7 @@ def test_workers_scale_from_zero_and_back(machine, images, tmp_path):
         kubelet.start(pod["dashboard"])
         autoscaler.wait_until(lambda: group()["replicas"] == 1, "a request for a worker")
         worker = kubelet.start(pod["worker"])["worker"]
-        wait_for(lambda: client.tuning(tuning["id"])["state"] == "completed", "the tuning's end")
+        wait_for(lambda: client.run(tuning["id"])["state"] == "completed", "the tuning's end")
 
         controller.ask_to_stop()  # which gives back its idle slots, with no minute's wait
         assert controller.wait() == 0

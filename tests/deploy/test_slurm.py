@@ -76,7 +76,7 @@ def test_a_job_that_is_ended_hands_back_its_checkpoint(service, sbatch):
         return list(service.folder.glob("home/artifacts/**/*.checkpoint"))
 
     def trials():
-        studies = service.client.tuning(tuning["id"])["studies"]
+        studies = service.client.run(tuning["id"])["studies"]
         return studies and service.client.trials(studies[0]["id"])
 
     wait_for(trials, "a trial")

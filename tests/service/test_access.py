@@ -12,7 +12,7 @@ from codes_core.errors import InputError
 from codes_services.controller.app import create_app
 from codes_services.dashboard import create_dashboard
 from codes_services.settings import Settings
-from codes_services.store import tunings
+from codes_services.store import runs, tunings
 from codes_services.store.database import Database
 from tests.support.processes import codes, environment, wait_for
 from tests.support.simulated import SimulatedCluster, coordinating, queue
@@ -111,7 +111,7 @@ def test_requests_past_a_limit_are_refused(tmp_path, serve, decay_file, monkeypa
         ):
             refused = api.post("/v1/tunings", json={"dataset": "demo"} | fields)
             assert cause in refused.json()["cause"]
-        monkeypatch.setattr(tunings, "MAX_ACTIVE", 2)
+        monkeypatch.setattr(runs, "MAX_ACTIVE", 2)
         paused = queue(db)
         api.post(f"/v1/tunings/{paused}/pause")
         statuses = [api.post("/v1/tunings", json={"dataset": "demo"}).status_code for _ in "123"]

@@ -9,8 +9,9 @@ import sys
 import pytest
 
 import codes_core
+from codes_services.store.runs import list_runs
+from codes_services.store.tables import TuningRow
 from codes_services.store.trials import page_of_trials
-from codes_services.store.tunings import list_tunings
 from tests.support import datasets
 from tests.support.faults import check_whole, slow_spec
 from tests.support.processes import (
@@ -53,7 +54,7 @@ def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file,
     tune.process.send_signal(signal.SIGINT)
     assert tune.process.wait(60) == 130
     wait_for(lambda: not alive(processes), "Ray's processes to end")
-    (tuning,) = list_tunings(db)
+    (tuning,) = list_runs(db, TuningRow)
     assert tuning.state == "paused"
     assert f"codes resume {tuning.id}" in tune.log.read_text()
     resumed = codes_json("resume", tuning.id, env=env)
@@ -78,7 +79,7 @@ def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path)
     tune.process.kill()
     wait_for(lambda: not alive(processes), "Ray's processes to end")
     (tmp_path / "steps.hurry").touch()
-    (tuning,) = list_tunings(db)
+    (tuning,) = list_runs(db, TuningRow)
     codes("resume", tuning.id, "--workers=1", env=env)
     check_whole(db, tuning.id, 3, seen)
 
@@ -119,7 +120,7 @@ def test_data_info(env):
         ("tune demo --out .", "is a folder"),
         ("train demo --arch lp --out m --budget 1y", "not a duration"),
         ("evaluate text.h5 demo", "not a model file"),
-        ("show nothing", "there is no tuning 'nothing'"),
+        ("show nothing", "there is no tuning or benchmark 'nothing'"),
         ("serve --host 0.0.0.0", "needs a token"),
         ("worker --address 127.0.0.1:9", "nothing answers at"),
     ],
@@ -129,7 +130,7 @@ def test_bad_input_exits_2_with_one_line(env, db, tmp_path, command, cause):
     done = codes(*command.split(), env=env, status=2, cwd=tmp_path)
     assert cause in done.stderr
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
-    assert not list_tunings(db)
+    assert not list_runs(db, TuningRow)
 
 
 def test_a_worker_counts_only_the_cpus_that_slurm_allots(env):

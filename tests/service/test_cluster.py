@@ -128,7 +128,7 @@ def test_a_trials_model_has_the_error_that_was_reported(service, tuning, tmp_pat
 
 def test_the_command_line_is_a_client_of_the_service(service, tuning, tmp_path):
     env = environment(tmp_path, server=service.url, token=TOKEN)
-    assert codes_json("show", tuning["id"], env=env) == service.client.tuning(tuning["id"])
+    assert codes_json("show", tuning["id"], env=env) == service.client.run(tuning["id"])
     codes("pull", tuning["id"], "--out", tmp_path / "model", env=env)
     assert codes_core.load(tmp_path / "model").history["steps"] == 4 * tuning["chosen"]["step"]
     arguments = ("tune", service.folder / "decay.h5", "--arch=lp", "--trials=1", "--epochs=1")
@@ -206,10 +206,31 @@ def test_events_follow_a_budgeted_tuning_to_its_end(service):
     assert (events[-1]["state"], events[-1]["reason"]) == ("completed", "the budget is spent")
 
 
+def test_a_tunings_choices_are_benchmarked_over_rest(service, tuning):
+    client = service.client
+    spec = {"tuning": tuning["id"], "architectures": "lp,relaxation", "epochs": 2}
+    benchmark = service.finish(client.launch(spec | {"ensemble_size": 2}, "benchmarks"))
+    assert (benchmark["state"], benchmark["dataset"]) == ("completed", "decay")
+    metrics = client.request("GET", f"/v1/benchmarks/{benchmark['id']}/metrics")
+    assert list(metrics["architectures"]) == ["latent_poly", "relaxation"]
+    for name, found in metrics["architectures"].items():
+        study = next(study for study in tuning["studies"] if study["architecture"] == name)
+        chosen = client.trials(study["id"])[metrics["tuning"]["studies"][name]["chosen"]]
+        assert chosen["params"].items() <= found["config"].items()
+        assert found["mlu"] > 0
+    page = httpx.get(
+        service.url + benchmark["report"], headers={"Authorization": f"Bearer {TOKEN}"}
+    )
+    assert "sandbox" in page.headers["content-security-policy"]
+    assert metrics["dataset_summary"]["digest"] in page.text
+    client.delete(benchmark["id"])
+    wait_for(lambda: not list((service.folder / "home/artifacts/benchmarks").iterdir()), "it")
+
+
 def test_a_tuning_that_needs_a_gpu_says_so_and_can_be_deleted(service):
     client = service.client
     waiting = client.launch({"dataset": "decay", "gpus_per_trial": 0.5})
-    wait_for(lambda: "GPU" in client.tuning(waiting["id"])["reason"], "the reason")
+    wait_for(lambda: "GPU" in client.run(waiting["id"])["reason"], "the reason")
     assert client.control(waiting["id"], "cancel")["state"] == "cancelled"
     client.delete(waiting["id"])
     assert waiting["id"] not in [other["id"] for other in client.tunings()]

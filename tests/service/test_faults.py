@@ -35,7 +35,7 @@ def test_a_node_is_killed_and_another_joins(cluster):
     tuning = cluster.launch()
     seen = cluster.wait_for_progress(tuning)
     send(signal.SIGKILL, cluster.service.workers.pop().whole())
-    wait_for(lambda: cluster.client.tuning(tuning["id"])["reason"] == "waiting for a worker", "it")
+    wait_for(lambda: cluster.client.run(tuning["id"])["reason"] == "waiting for a worker", "it")
     losses = cluster.postgres.execute("SELECT max(losses) FROM codes_trials", "test_0")
     assert losses == [(1,)]  # a pre-emption is hardly held against the trial
     cluster.service.add_worker(2)
@@ -46,7 +46,7 @@ def test_a_paused_node_comes_back(cluster):
     tuning = cluster.launch()
     seen, processes = cluster.wait_for_progress(tuning), cluster.service.workers[0].whole()
     send(signal.SIGSTOP, processes)
-    wait_for(lambda: cluster.client.tuning(tuning["id"])["reason"] == "waiting for a worker", "it")
+    wait_for(lambda: cluster.client.run(tuning["id"])["reason"] == "waiting for a worker", "it")
     send(signal.SIGCONT, processes)
     cluster.check(tuning, seen, lost_segments=4)  # woken slots may finish their stale segments
 
@@ -128,7 +128,7 @@ def test_results_wait_while_the_artifact_disk_is_full(cluster):
                 with pytest.raises(OSError, match="No space"):
                     while True:
                         filler.write(bytes(4096))
-                return cluster.client.tuning(tuning["id"])["reason"]
+                return cluster.client.run(tuning["id"])["reason"]
 
             assert wait_for(reason, "the reason") == "waiting for space: the artifact disk is full"
         headers = {"Authorization": f"Bearer {TOKEN}"}

@@ -12,8 +12,9 @@ from codes_services.controller import present
 from codes_services.coordinator.jobs import Lost
 from codes_services.settings import Settings
 from codes_services.store.database import Database
+from codes_services.store.runs import change_run, request
 from codes_services.store.trials import page_of_trials
-from codes_services.store.tunings import change_tuning, find_tuning, request
+from codes_services.store.tunings import find_tuning
 from tests.support.processes import wait_for
 from tests.support.simulated import SimulatedCluster, coordinating, queue
 
@@ -51,7 +52,7 @@ def test_workers_that_cannot_start_give_the_reason(db):
 
 def test_a_running_tuning_says_when_its_coordinator_is_gone(db):
     tuning = queue(db)
-    change_tuning(db, tuning, ["queued"], state="running", reason=None)
+    change_run(db, tuning, ["queued"], state="running", reason=None)
     assert present.tuning(db, find_tuning(db, tuning)).reason == "waiting for a coordinator"
 
 
@@ -82,5 +83,5 @@ def test_a_leader_cannot_write_once_its_lock_is_gone(postgres, tmp_path):
             )
             for _ in range(2):  # nor does it connect again
                 with pytest.raises(DBAPIError):
-                    change_tuning(led, tuning, ["queued"], reason="stale")
+                    change_run(led, tuning, ["queued"], reason="stale")
         assert find_tuning(db, tuning).reason != "stale"

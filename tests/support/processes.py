@@ -139,7 +139,7 @@ class Service:
 
     def finish(self, tuning):
         def ended():
-            found = self.client.tuning(tuning["id"])
+            found = self.client.run(tuning["id"])
             return found["state"] not in ("queued", "running") and found
 
         return wait_for(ended, "the tuning's end")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import socket
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,18 +27,22 @@ class Connection:
     settings: Settings
     db: Database | None  # set where the controller is embedded
 
-    def find(self, name: str) -> Json:
-        """A tuning by its id, or by its name where only one has that name."""
-        try:
-            return self.client.tuning(name)
-        except InputError:
-            named = [tuning for tuning in self.client.tunings() if tuning["name"] == name]
-        if len(named) == 1:
-            return named[0]
-        if named:
-            ids = ", ".join(tuning["id"] for tuning in named)
-            raise InputError(f"several tunings are named {name!r}; give one of the ids {ids}")
-        raise InputError(f"there is no tuning {name!r}; `codes list` shows those there are")
+    def find(self, name: str, kinds: Sequence[str] = ("tunings", "benchmarks")) -> Json:
+        """A run by its id, or by a name that no other of its kind has."""
+        with suppress(InputError):
+            if (found := self.client.run(name)) and ("benchmarks" in kinds or "studies" in found):
+                return found
+        for kind in kinds:
+            named = [
+                run for run in self.client.request("GET", f"/v1/{kind}") if run["name"] == name
+            ]
+            if len(named) == 1:
+                return named[0]
+            if named:
+                ids = ", ".join(run["id"] for run in named)
+                raise InputError(f"several {kind} are named {name!r}; give one of the ids {ids}")
+        what = " or ".join(kind.removesuffix("s") for kind in kinds)
+        raise InputError(f"there is no {what} {name!r}; `codes list` shows those there are")
 
     def settle(self) -> None:
         """Carry out a cancel or delete, where no coordinator runs that would."""

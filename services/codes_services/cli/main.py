@@ -9,7 +9,7 @@ import sys
 import typer
 
 from codes_core.errors import InputError
-from codes_services.cli import data, manage, models, nodes, service, tune
+from codes_services.cli import benchmark, data, manage, models, nodes, service, tune
 from codes_services.errors import ServiceError
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ app.command()(manage.cancel)
 app.command()(tune.resume)
 app.command()(manage.delete)
 app.command()(manage.pull)
+app.command()(benchmark.benchmark)
 app.command()(models.train)
 app.command()(models.evaluate)
 app.command()(service.serve)

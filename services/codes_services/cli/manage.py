@@ -9,6 +9,8 @@ import typer
 
 from codes_services.cli import options, render
 from codes_services.cli.connection import connect
+from codes_services.cli.results import save_report
+from codes_services.client import is_benchmark
 
 
 def list_tunings(
@@ -18,30 +20,21 @@ def list_tunings(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """List tunings, the newest first."""
+    """List tunings and benchmarks, the newest first."""
     with connect() as connection:
-        tunings = connection.client.tunings()
+        tunings, benchmarks = connection.client.tunings(), connection.client.benchmarks()
     if as_json:
-        return render.print_json({"tunings": tunings})
-    if not tunings:
+        return render.print_json({"tunings": tunings, "benchmarks": benchmarks})
+    if not (tunings or benchmarks):
         return render.out.print("No tunings yet. Try `codes tune demo`.")
-    rows = (
-        [
-            tuning["id"],
-            tuning["name"],
-            tuning["state"],
-            tuning["created"][:16].replace("T", " "),
-            sum(sum(study["trials"].values()) for study in tuning["studies"]),
-            render.number(tuning["chosen"] and tuning["chosen"]["model"]["lae99"]),
-        ]
-        for tuning in tunings
-    )
-    header = ["Id", "Name", "State", "Created (UTC)", "Trials", "LAE99"]
-    return render.out.print(render.table(header, rows), soft_wrap=False)
+    for kind, runs in (("Tuning", tunings), ("Benchmark", benchmarks)):
+        if runs:
+            render.listing(kind, runs)
+    return None
 
 
 def show(
-    tuning: options.TuningName,
+    tuning: options.RunName,
     trials: Annotated[bool, typer.Option("--trials", help="Also each trial and its end.")] = False,
     as_json: options.AsJson = False,
     home: options.Home = None,
@@ -49,9 +42,11 @@ def show(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Show a tuning's progress, Pareto front and chosen model."""
+    """Show a tuning's progress, Pareto front and chosen model, or a benchmark's progress."""
     with connect() as connection:
         client, found = connection.client, connection.find(tuning)
+        if is_benchmark(found["id"]):
+            return render.print_json(found) if as_json else render.benchmark(found, None)
         listed = [t for s in found["studies"] for t in client.trials(s["id"])] if trials else []
         if as_json:
             return render.print_json(found | ({"trials": listed} if trials else {}))
@@ -73,19 +68,19 @@ def show(
 
 
 def cancel(
-    tuning: options.TuningName,
+    tuning: options.RunName,
     as_json: options.AsJson = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Stop a tuning. Its finished trials are kept, and it can be resumed."""
+    """Stop a tuning or a benchmark. What has finished is kept, and it can be resumed."""
     with connect() as connection:
         tuning_id = connection.find(tuning)["id"]
         connection.client.control(tuning_id, "cancel")
         connection.settle()
-        cancelled = connection.client.tuning(tuning_id)
+        cancelled = connection.client.run(tuning_id)
     if as_json:
         render.print_json(cancelled)
     else:
@@ -93,13 +88,13 @@ def cancel(
 
 
 def delete(
-    tuning: options.TuningName,
+    tuning: options.RunName,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Remove a tuning that is not running, with its studies and its trials' models."""
+    """Remove a tuning or a benchmark that is not running, with all of its results."""
     with connect() as connection:
         tuning_id = connection.find(tuning)["id"]
         connection.client.delete(tuning_id)
@@ -108,7 +103,7 @@ def delete(
 
 
 def pull(
-    tuning: options.TuningName,
+    tuning: options.RunName,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
     as_json: options.AsJson = False,
     home: options.Home = None,
@@ -116,14 +111,18 @@ def pull(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Save a tuning's chosen model."""
-    options.check_writable(out)
+    """Save a tuning's chosen model, or a benchmark's report as a folder."""
     with connect() as connection:
         found = connection.find(tuning)
+        if is_benchmark(found["id"]):
+            save_report(connection.client, found["id"], out)
+            if as_json:
+                return render.print_json({"report": str(out / "report.html")})
+            return render.out.print(f"Saved to {out}")
+        options.check_writable(out)
         connection.client.pull(found["id"], out)
     if found["chosen"] and found["chosen"]["note"]:
         render.err.print(found["chosen"]["note"])
     if as_json:
-        render.print_json({"model": str(out), "chosen": found["chosen"]})
-    else:
-        render.out.print(f"Saved to {out}")
+        return render.print_json({"model": str(out), "chosen": found["chosen"]})
+    return render.out.print(f"Saved to {out}")

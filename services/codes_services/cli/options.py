@@ -35,7 +35,16 @@ Server = Annotated[str | None, _setting("server", "Be a client of the service at
 DatasetName = Annotated[
     str, typer.Argument(metavar="DATASET", help="A path, a registered name, or demo.")
 ]
-TuningName = Annotated[str, typer.Argument(metavar="TUNING", help="A tuning's id or name.")]
+RunName = Annotated[
+    str, typer.Argument(metavar="TUNING", help="The id or name of a tuning, or of a benchmark.")
+]
+Architectures = Annotated[
+    list[str] | None, typer.Option(metavar="A,B", help="Architectures. [default: all]")
+]
+Seed = Annotated[int | None, typer.Option(help="[default: 42]")]
+Name = Annotated[str | None, typer.Option(help="A name to find it by.")]
+GpusPerTrial = Annotated[float | None, typer.Option(help="From 0 to 1.")]
+Detach = Annotated[bool, typer.Option("--detach", help="With a server: do not wait.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Budget = Annotated[str | None, typer.Option(help="Wall time, such as 90s, 10m or 2h.")]
 Workers = Annotated[

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -50,14 +51,69 @@ def all_studies(tuning: Json) -> list[Json]:
     return tuning["studies"] + ([tuning["final_training"]] if tuning["final_training"] else [])
 
 
-def headline(tuning: Json) -> str:
-    budget = tuning["spec"]["budget"]
-    time = clock(tuning["elapsed"]) + (f" of {clock(budget)}" if budget else "")
-    reason = f" ({tuning['reason']})" if tuning["reason"] else ""
-    return f"Tuning {tuning['id']} of {tuning['dataset']}: {tuning['state']}{reason}, {time}"
+def headline(run: Json) -> str:
+    kind, budget = "Tuning" if "studies" in run else "Benchmark", run["spec"]["budget"]
+    time = clock(run["elapsed"]) + (f" of {clock(budget)}" if budget else "")
+    reason = f" ({run['reason']})" if run["reason"] else ""
+    return f"{kind} {run['id']} of {run['dataset']}: {run['state']}{reason}, {time}"
+
+
+def listing(kind: str, runs: Sequence[Json]) -> None:
+    def row(run: Json) -> list[object]:
+        cells = [run["id"], run["name"], run["state"], run["created"][:16].replace("T", " ")]
+        if "studies" not in run:
+            return [*cells, _trained(run["trainings"])]
+        trials = sum(sum(study["trials"].values()) for study in run["studies"])
+        return [*cells, trials, number(run["chosen"] and run["chosen"]["model"]["lae99"])]
+
+    more = ["Trials", "LAE99"] if "studies" in runs[0] else ["Models"]
+    out.print(
+        table([kind, "Name", "State", "Created (UTC)", *more], map(row, runs)), soft_wrap=False
+    )
+
+
+def _trained(trainings: Sequence[Json]) -> str:
+    return f"{sum(t['state'] == 'complete' for t in trainings)}/{len(trainings)}"
+
+
+def _trainings(benchmark: Json) -> Table:
+    trainings = benchmark["trainings"]
+    names, modalities = (
+        list(dict.fromkeys(t[key] for t in trainings)) for key in ("architecture", "modality")
+    )
+
+    def row(name: str) -> list[object]:
+        own = [t for t in trainings if t["architecture"] == name]
+        counts = (_trained([t for t in own if t["modality"] == m]) for m in modalities)
+        return [name, *counts, sum(t["state"] == "failed" for t in own)]
+
+    titles = (modality.replace("_", " ").capitalize() for modality in modalities)
+    return table(["Architecture", *titles, "Failed"], map(row, names))
+
+
+def benchmark(run: Json, metrics: Json | None) -> None:
+    out.print(progress(run), soft_wrap=False)
+    causes = Counter((t["architecture"], t["reason"]) for t in run["trainings"] if t["reason"])
+    for (name, cause), count in causes.items():
+        out.print(f"{count} of {name}: {cause}")
+    if metrics is None:
+        return
+    keys = ("mlae", "lae99", "mlae_iterative", "mlae_copy")
+    rows = (
+        [name, *(number(m[key]) for key in keys), number(m["latency"] and m["latency"] * 1e6)]
+        for name, m in metrics["architectures"].items()
+    )
+    out.print(f"\nMain models (test split, errors in {run['error_unit']})")
+    header = ["Architecture", "mLAE", "LAE99", "Rollout", "Copying", "µs/row"]
+    out.print(table(header, rows), soft_wrap=False)
+    if best := metrics["recommendation"]:
+        out.print(f"\nRecommended: {best['architecture']}", *best["weaknesses"], sep="\n  ")
 
 
 def progress(tuning: Json) -> Group:
+    if "trainings" in tuning:
+        return Group(Text(headline(tuning)), _trainings(tuning))
+
     def row(study: Json) -> list[object]:
         counts, planned = study["trials"], (study["plan"] or {}).get("trials")
         stage = "" if study["stage"] == "search" else f" ({study['stage'].replace('_', '-')})"
@@ -74,6 +130,8 @@ def progress(tuning: Json) -> Group:
 
 def progress_line(tuning: Json) -> str:
     """For a log, where nothing can be redrawn."""
+    if "trainings" in tuning:
+        return f"{headline(tuning)}, {_trained(tuning['trainings'])} models trained"
     studies = all_studies(tuning)
     ended = sum(sum(s["trials"].values()) - s["trials"]["running"] for s in studies)
     best = min((s["best_lae99"] for s in studies if s["best_lae99"] is not None), default=None)

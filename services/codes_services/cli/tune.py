@@ -12,37 +12,35 @@ from codes_core.errors import InputError
 from codes_services.cli import options
 
 Out = Annotated[
-    Path | None, typer.Option(help="Where to save the chosen model. [default: under CODES_HOME]")
+    Path | None,
+    typer.Option(help="Where to save the chosen model, or the report. [default: under CODES_HOME]"),
 ]
-Detach = Annotated[bool, typer.Option("--detach", help="With a server: do not wait.")]
 
 
 def tune(
     dataset: Annotated[
         str | None, typer.Argument(metavar="DATASET", help="A path, a registered name, or demo.")
     ] = None,
-    arch: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Architectures. [default: all]")
-    ] = None,
+    arch: options.Architectures = None,
     trials: Annotated[int | None, typer.Option(help="Per study.")] = None,
     epochs: Annotated[
         int | None, typer.Option(help="Per trial. [default: from the budget]")
     ] = None,
     budget: options.Budget = None,
     workers: options.Workers = None,
-    seed: Annotated[int | None, typer.Option(help="[default: 42]")] = None,
+    seed: options.Seed = None,
     protocol: Annotated[str | None, typer.Option(help="default, or paper.")] = None,
     objective: Annotated[
         str | None, typer.Option(help="pareto (error and latency), or error (TPE and Hyperband).")
     ] = None,
     spec: Annotated[Path | None, typer.Option(help="A YAML file; flags override it.")] = None,
-    name: Annotated[str | None, typer.Option(help="A name for the tuning.")] = None,
-    gpus_per_trial: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    name: options.Name = None,
+    gpus_per_trial: options.GpusPerTrial = None,
     time_unit: options.TimeUnit = None,
     parameter_names: options.ParameterNames = None,
     temperature: options.Temperature = None,
     out: Out = None,
-    detach: Detach = False,
+    detach: options.Detach = False,
     as_json: options.AsJson = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -55,7 +53,10 @@ def tune(
     from codes_core.files import read_yaml
     from codes_services.cli.connection import connect
     from codes_services.cli.follow import Follower
+    from codes_services.cli.results import finish_tuning
 
+    if out is not None:
+        options.check_writable(out)
     request = read_yaml(spec) if spec else {}
     if dataset is None:
         dataset = request.get("dataset")
@@ -76,16 +77,16 @@ def tune(
         data=options.with_facts(request.get("data"), time_unit, parameter_names, temperature),
     )
     with connect() as connection:
-        follower = Follower(connection, workers, out, detach, as_json, started)
+        follower = Follower(connection, workers, detach, started)
         tuning = connection.client.launch(request | {"dataset": connection.registered(dataset)})
-        follower.follow(tuning, dataset)
+        finish_tuning(connection, follower.wait(tuning), dataset, out, as_json, detach)
 
 
 def resume(
-    tuning: options.TuningName,
+    tuning: options.RunName,
     workers: options.Workers = None,
     out: Out = None,
-    detach: Detach = False,
+    detach: options.Detach = False,
     as_json: options.AsJson = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -93,11 +94,21 @@ def resume(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Go on with a tuning that was interrupted or cancelled."""
+    """Go on with a tuning or a benchmark that was interrupted or cancelled."""
     from codes_services.cli.connection import connect
     from codes_services.cli.follow import Follower
+    from codes_services.cli.results import finish_benchmark, finish_tuning
+    from codes_services.client import is_benchmark
 
     with connect() as connection:
-        follower = Follower(connection, workers, out, detach, as_json, None)
-        resumed = connection.client.control(connection.find(tuning)["id"], "resume")
-        follower.follow(resumed, resumed["dataset"])
+        follower, run_id = (
+            Follower(connection, workers, detach, None),
+            connection.find(tuning)["id"],
+        )
+        if out is not None:
+            options.check_writable(out / "report.html" if is_benchmark(run_id) else out)
+        run = follower.wait(connection.client.control(run_id, "resume"))
+        if is_benchmark(run_id):
+            finish_benchmark(connection, run, out, as_json, detach)
+        else:
+            finish_tuning(connection, run, run["dataset"], out, as_json, detach)

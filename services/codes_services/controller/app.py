@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from codes_core.errors import InputError, first_problem
 from codes_core.files import is_disk_full
 from codes_services.controller.body_limit import BodyLimit
-from codes_services.controller.routes import datasets, health, studies, tunings
+from codes_services.controller.routes import benchmarks, datasets, health, studies, tunings
 from codes_services.controller.views import Refusal
 from codes_services.guard import Guard, refusal
 from codes_services.store.database import Database
@@ -31,7 +31,7 @@ def create_app(db: Database, token: str | None = None) -> FastAPI:
         responses={"4XX": {"model": Refusal}, 422: {"model": Refusal}},
     )
     app.state.db = db
-    for module in (health, datasets, tunings, studies):
+    for module in (health, datasets, tunings, studies, benchmarks):
         app.include_router(module.router)
     app.add_middleware(BodyLimit, upload_bytes=db.settings.max_dataset_size)
     app.add_middleware(Guard, token=token, open_paths=("/healthz", "/readyz"))

@@ -20,7 +20,10 @@ async def _database(request: Request) -> Database:
 Db = Annotated[Database, Depends(_database)]
 
 
-def _tuning(db: Db, id: Annotated[str, Path(pattern=r"^[^\x00]+$")]) -> TuningRow:
+RunId = Annotated[str, Path(pattern=r"^[^\x00]+$")]
+
+
+def _tuning(db: Db, id: RunId) -> TuningRow:
     return find_tuning(db, id)
 
 

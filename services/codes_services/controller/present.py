@@ -8,11 +8,22 @@ from typing import Any, TypeVar
 
 from codes_core.search.front import knee, mean_trade_off, pareto_front, trade_off
 from codes_services.controller import views
+from codes_services.store.benchmarks import trainings_of
 from codes_services.store.database import Database
+from codes_services.store.runs import NO_COORDINATOR
 from codes_services.store.status import live_status
-from codes_services.store.tables import ACTIVE, Stage, StudyRow, TrialRow, TuningRow
+from codes_services.store.tables import (
+    ACTIVE,
+    BenchmarkRow,
+    RunRow,
+    Stage,
+    State,
+    StudyRow,
+    TrialRow,
+    TuningRow,
+)
 from codes_services.store.trials import Score, Tally, find_trials, scores, tallies
-from codes_services.store.tunings import NO_COORDINATOR, studies_of
+from codes_services.store.tunings import studies_of
 
 _AT_ONCE = 200
 
@@ -40,7 +51,7 @@ def tuning(db: Database, row: TuningRow) -> views.Tuning:
 
 def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
     """In a fixed number of statements for each few hundred."""
-    led = all(row.state not in ACTIVE for row in rows) or live_status(db) is not None
+    led = _is_led(db, rows)
     result = []
     for start in range(0, len(rows), _AT_ONCE):
         some = rows[start : start + _AT_ONCE]
@@ -52,10 +63,7 @@ def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
         }
         for row in some:
             own = [study for study in studies if study.tuning_id == row.id]
-            view = _tuning(row, own, counted, trials)
-            if row.state in ACTIVE and not led:
-                view.reason = NO_COORDINATOR
-            result.append(view)
+            result.append(views.Tuning(**_run(row, led), **_tuning(row, own, counted, trials)))
     return result
 
 
@@ -64,7 +72,7 @@ def _tuning(
     rows: Sequence[StudyRow],
     counted: Mapping[int, Tally],
     trials: Mapping[tuple[int, ...], TrialRow],
-) -> views.Tuning:
+) -> dict[str, Any]:
     studies = [_study(study, row, counted[study.id]) for study in rows]
     chosen = None
     if row.chosen is not None and row.state not in ACTIVE:
@@ -73,19 +81,41 @@ def _tuning(
         chosen = trial(
             views.Chosen, searched, rows, model=trial(views.Trial, model, rows), **verdict
         )
+    return {
+        "studies": [study for study in studies if study.stage != Stage.FINAL],
+        "final_training": next((s for s in studies if s.stage == Stage.FINAL), None),
+        "chosen": chosen,
+    }
+
+
+def _is_led(db: Database, rows: Sequence[RunRow]) -> bool:
+    return all(row.state not in ACTIVE for row in rows) or live_status(db) is not None
+
+
+def _run(row: RunRow, led: bool) -> dict[str, Any]:
     gpus = row.gpus_per_trial
-    return views.Tuning.model_validate(
-        {name: getattr(row, name) for name in ("id", "name", "state", "reason", "elapsed", "spec")}
-        | {
-            "dataset": row.spec["dataset"],
-            "error_unit": row.dataset["error_unit"],
-            "device": None if gpus is None else "cuda" if gpus else "cpu",
-            "created": row.created.replace(tzinfo=UTC),
-            "studies": [study for study in studies if study.stage != Stage.FINAL],
-            "final_training": next((s for s in studies if s.stage == Stage.FINAL), None),
-            "chosen": chosen,
-        }
-    )
+    return {name: getattr(row, name) for name in ("id", "name", "state", "elapsed", "spec")} | {
+        "reason": row.reason if led or row.state not in ACTIVE else NO_COORDINATOR,
+        "dataset": row.spec["dataset"],
+        "error_unit": row.dataset["error_unit"],
+        "device": None if gpus is None else "cuda" if gpus else "cpu",
+        "created": row.created.replace(tzinfo=UTC),
+    }
+
+
+def benchmarks(db: Database, rows: Sequence[BenchmarkRow]) -> list[views.Benchmark]:
+    led = _is_led(db, rows)
+    return [
+        views.Benchmark(
+            **_run(row, led),
+            trainings=[
+                views.Training.model_validate(training, from_attributes=True)
+                for training in trainings_of(db, row.id)
+            ],
+            report=f"/v1/benchmarks/{row.id}/report" if row.state == State.COMPLETED else None,
+        )
+        for row in rows
+    ]
 
 
 def pareto(db: Database, studies: Sequence[StudyRow], completed: Sequence[Score]) -> views.Pareto:

@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.search.front import TradeOff
 from codes_core.search.spec import TuningSpec
-from codes_services.store.tables import Stage, State, TrialState
+from codes_services.store.tables import Stage, State, TrainingState, TrialState
 
 
 class Refusal(BaseModel):
@@ -79,7 +80,7 @@ class Chosen(Trial):
     note: str | None
 
 
-class Tuning(BaseModel):
+class Run(BaseModel):
     id: str
     name: str
     state: State
@@ -89,6 +90,26 @@ class Tuning(BaseModel):
     device: str | None
     created: datetime
     elapsed: float = Field(description="Seconds of the budget that are spent")
+
+
+class Training(BaseModel):
+    architecture: str
+    modality: str
+    setting: int
+    state: TrainingState
+    reason: str | None = Field(description="Why it failed, or was cut short")
+    step: int
+    total_steps: int | None
+    seconds: float = Field(description="Worker time spent")
+
+
+class Benchmark(Run):
+    spec: BenchmarkSpec
+    trainings: list[Training]
+    report: str | None = Field(description="The path of its page, once there is one")
+
+
+class Tuning(Run):
     spec: TuningSpec
     studies: list[Study]
     final_training: Study | None = Field(description="The longer run of the chosen configuration")

@@ -1,24 +1,17 @@
-"""Which trial a tuning chooses, and which model it hands over."""
+"""Which model a tuning hands over."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from codes_core.search.front import is_stable, knee, pareto_front
-from codes_core.search.spec import TuningSpec
+from codes_core.search.front import is_stable
 from codes_services.store.tables import TrialRow
 
 _UNSTABLE = (
     "No model's validation rollout stayed finite and beat copying the input. This one is the best "
     "for a single step; do not iterate it in a simulation. A larger budget may help."
 )
-
-
-def choose(spec: TuningSpec, completed: Sequence[TrialRow]) -> TrialRow:
-    """The knee among the trials that can be iterated, or among all where none can."""
-    front = pareto_front([t for t in completed if is_stable(t.metrics)] or completed)
-    return front[0] if spec.objective == "error" else knee(front)
 
 
 def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Cluster:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
         options: dict[str, Any] = {"concurrency_groups": {"control": 1}}
         self._actor_class: Any = ray.remote(**options)(Slot)
-        self._datasets: dict[Path, ray.ObjectRef] = {}
+        self._datasets: dict[tuple[Path, bool], ray.ObjectRef] = {}
 
     def look(self) -> tuple[Resources, Collection[str]]:
         """What the nodes that stay offer, and the ids of those that are leaving."""
@@ -41,9 +41,13 @@ class Cluster:
         return actor, actor.ready.remote()
 
     def send(self, actor: Actor, job: Job, number: int) -> Call:
-        if job.dataset not in self._datasets:
-            self._datasets[job.dataset] = ray.put(read_dataset(job.dataset).without_test())
-        return actor.run.remote(number, job.task, [self._datasets[job.dataset]], job.options)
+        key = (job.dataset, job.task.needs_test)
+        if key not in self._datasets:
+            dataset = read_dataset(job.dataset)
+            self._datasets[key] = ray.put(
+                dataset if job.task.needs_test else dataset.without_test()
+            )
+        return actor.run.remote(number, job.task, [self._datasets[key]], job.options)
 
     def hand_back(self, actor: Actor, number: int) -> None:
         actor.hand_back.remote(number)
@@ -64,7 +68,7 @@ class Cluster:
         ray.kill(actor)
 
     def keep_datasets(self, needed: Collection[Path]) -> None:
-        self._datasets = {path: ref for path, ref in self._datasets.items() if path in needed}
+        self._datasets = {key: ref for key, ref in self._datasets.items() if key[0] in needed}
 
 
 def _lost(error: RayError) -> Lost:

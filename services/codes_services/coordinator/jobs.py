@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from codes_core.data.options import DataOptions
+from codes_core.files import write_file
 from codes_core.training.segment import Outcome, Task
 
 # Losses in a row add up to this before a job is given up. One that the job may well have caused
@@ -30,6 +31,13 @@ class Lost:
 # Takes the result, and the seconds since the job was sent. It writes its files before it changes
 # anything else, so it can be called again after a full disk.
 OnResult = Callable[[Outcome | Lost, float], None]
+
+
+def store_files(result: Outcome | Lost, model: Path, checkpoint: Path) -> None:
+    if isinstance(result, Outcome):
+        for path, content in ((model, result.model), (checkpoint, result.checkpoint)):
+            if content is not None:
+                write_file(path, content)
 
 
 @dataclass(eq=False)

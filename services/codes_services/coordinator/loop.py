@@ -19,8 +19,8 @@ from codes_services.coordinator.run import OUT_OF_TIME, Run
 from codes_services.coordinator.settle import open_run, settle
 from codes_services.store import status
 from codes_services.store.database import Database
+from codes_services.store.runs import change_run, needing_coordinator
 from codes_services.store.tables import ACTIVE, State
-from codes_services.store.tunings import change_tuning, needing_coordinator
 
 log = logging.getLogger(__name__)
 
@@ -171,5 +171,5 @@ class Leader:
             self._drop(run_id)
             reason = f"{type(error).__name__}: {error}"
             failed = {"state": State.FAILED, "reason": reason, "settled": False}
-            if not change_tuning(self.db, run_id, ACTIVE, **failed):
-                change_tuning(self.db, run_id, list(State), settled=True)
+            if not change_run(self.db, run_id, ACTIVE, **failed):
+                change_run(self.db, run_id, list(State), settled=True)

@@ -14,8 +14,8 @@ from codes_core.files import is_disk_full
 from codes_core.training.segment import Outcome, Task
 from codes_services.coordinator.jobs import Job, Lost, OnResult, Resources
 from codes_services.store.database import Database
-from codes_services.store.tables import ACTIVE, State, TuningRow
-from codes_services.store.tunings import change_tuning
+from codes_services.store.runs import change_run
+from codes_services.store.tables import ACTIVE, RunRow, State
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _DISK_FULL = "waiting for space: the artifact disk is full"
 
 class Run(ABC):
     def __init__(
-        self, db: Database, row: TuningRow, budget: float | None, options: DataOptions
+        self, db: Database, row: RunRow, budget: float | None, options: DataOptions
     ) -> None:
         self.db, self.row, self.budget, self.options = db, row, budget, options
         self.dataset = db.artifacts.dataset(row.dataset["digest"])
@@ -84,7 +84,7 @@ class Run(ABC):
             self._unsaved.popleft()
 
     def _store(self, **values: object) -> None:
-        change_tuning(self.db, self.row.id, ACTIVE, elapsed=self.row.elapsed, **values)
+        change_run(self.db, self.row.id, ACTIVE, elapsed=self.row.elapsed, **values)
         self._stored = time.monotonic()
 
     def _end(self, state: State, reason: str, **values: object) -> None:
@@ -108,9 +108,9 @@ class Run(ABC):
     def next_job(self) -> Job | None: ...
 
     @property
-    @abstractmethod
     def overdue(self) -> bool:
         """Whether jobs are still out that the budget wanted back long ago."""
+        return False
 
     @abstractmethod
     def cut_off(self, reason: str) -> None:
@@ -119,3 +119,7 @@ class Run(ABC):
     @abstractmethod
     def progress(self) -> None:
         """Go on to the next stage, or end, where the present one is done."""
+
+    @abstractmethod
+    def settle(self) -> dict[str, object]:
+        """Act on a pause, a cancel or a failure, and give the changes to the run's row."""

@@ -6,38 +6,32 @@ from contextlib import suppress
 
 import optuna
 
+from codes_services.coordinator.benchmark_run import BenchmarkRun
+from codes_services.coordinator.run import Run
 from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.store.database import Database
-from codes_services.store.tables import ACTIVE, State, TuningRow
-from codes_services.store.tunings import (
-    change_tuning,
-    needing_coordinator,
-    remove_tuning,
-    studies_of,
-)
+from codes_services.store.runs import change_run, needing_coordinator, remove_run
+from codes_services.store.tables import ACTIVE, BenchmarkRow, RunRow, State, TuningRow
+from codes_services.store.tunings import studies_of
 
 
-def open_run(db: Database, row: TuningRow) -> TuningRun:
+def open_run(db: Database, row: RunRow) -> Run:
+    if isinstance(row, BenchmarkRow):
+        return BenchmarkRun(db, row)
+    assert isinstance(row, TuningRow)
     return TuningRun(db, row)
 
 
-def settle(db: Database, row: TuningRow) -> None:
-    """None of the tuning's segments may be on a worker."""
+def settle(db: Database, row: RunRow) -> None:
+    """None of the run's jobs may be on a worker."""
     if row.state == State.DELETED:
         for study in studies_of(db, row.id):
             with suppress(KeyError):  # it never started
                 optuna.delete_study(study_name=study.name, storage=db.optuna_storage)
-        remove_tuning(db, row.id)
-        return
-    chosen = None
-    if row.state not in ACTIVE:
-        run = TuningRun(db, row)
-        if row.state != State.PAUSED:  # a paused tuning's trials go on from their checkpoints
-            ended = "was cancelled" if row.state == State.CANCELLED else "failed"
-            run.cut_off(f"the tuning {ended}")
-            db.artifacts.tidy(row.id, checkpoints=True)
-        chosen = run.choice()
-    change_tuning(db, row.id, [row.state], settled=True, chosen=chosen)
+        remove_run(db, row.id)
+    else:
+        changes = {} if row.state in ACTIVE else open_run(db, row).settle()
+        change_run(db, row.id, [row.state], settled=True, **changes)
 
 
 def settle_unless_led(db: Database) -> None:

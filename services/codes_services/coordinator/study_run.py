@@ -7,7 +7,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-from codes_core.files import write_file
 from codes_core.search import paper
 from codes_core.search.plan import StudyPlan
 from codes_core.search.pruning import RuntimeLimit, hyperband_rungs
@@ -15,12 +14,12 @@ from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.batches import steps_per_epoch
 from codes_core.training.segment import Outcome, Segment
-from codes_services.coordinator.jobs import MAX_LOSSES, Lost
+from codes_services.coordinator.jobs import MAX_LOSSES, Lost, store_files
 from codes_services.coordinator.search import Search
 from codes_services.store.database import Database
+from codes_services.store.runs import save
 from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TrialState, TuningRow
 from codes_services.store.trials import page_of_trials
-from codes_services.store.tunings import save
 
 log = logging.getLogger(__name__)
 
@@ -107,8 +106,8 @@ class StudyRun:
 
     def record(self, trial: TrialRow, result: Outcome | Lost, seconds: float) -> None:
         """`seconds` is the time since the segment was sent, for a worker that cannot say."""
-        if isinstance(result, Outcome):
-            self._write_files(trial, result)
+        model = self.db.artifacts.model(self.tuning.id, self.row.id, trial.number)
+        store_files(result, model, self._checkpoint(trial))
         spent = seconds if isinstance(result, Lost) else result.seconds
         trial.seconds += spent
         self.seconds += spent
@@ -142,13 +141,6 @@ class StudyRun:
         if points and self._limit is not None:
             return self._limit.objection(points[-1], trial.total_steps)
         return None
-
-    def _write_files(self, trial: TrialRow, outcome: Outcome) -> None:
-        if outcome.model is not None:
-            path = self.db.artifacts.model(self.tuning.id, self.row.id, trial.number)
-            write_file(path, outcome.model)
-        elif outcome.checkpoint is not None:
-            write_file(self._checkpoint(trial), outcome.checkpoint)
 
     def _complete(self, trial: TrialRow, outcome: Outcome) -> None:
         trial.metrics = dict[str, Any](outcome.metrics)

@@ -7,25 +7,29 @@ from collections import Counter
 from functools import partial
 
 from codes_core.search import plan as plans
+from codes_core.search.front import choose
 from codes_core.search.space import Space, centre
 from codes_core.search.spec import TuningSpec
 from codes_core.search.study_space import study_space
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.segment import Outcome, Probe
-from codes_services.coordinator.choice import choose, describe_choice
+from codes_services.coordinator.choice import describe_choice
 from codes_services.coordinator.jobs import MAX_LOSSES, Job, Lost
 from codes_services.coordinator.run import OUT_OF_TIME, Run
 from codes_services.coordinator.study_run import StudyRun, epoch_steps
 from codes_services.store.database import Database
+from codes_services.store.runs import save
 from codes_services.store.tables import ACTIVE, Stage, State, StudyRow, TrialRow, TuningRow
 from codes_services.store.trials import page_of_trials
-from codes_services.store.tunings import new_study, save, studies_of
+from codes_services.store.tunings import new_study, studies_of
 
 _GRACE = 0.04  # of the budget, for trials that are under way when their stage's time ends
 _MANY = 10**6
 
 
 class TuningRun(Run):
+    row: TuningRow
+
     def __init__(self, db: Database, row: TuningRow) -> None:
         self.spec = TuningSpec.model_validate(row.spec)
         super().__init__(db, row, self.spec.budget, self.spec.data)
@@ -166,14 +170,17 @@ class TuningRun(Run):
             self._finish()
 
     def _chosen(self) -> TrialRow:
-        return choose(self.spec, [t for s in self._stage(Stage.SEARCH) for t in s.completed])
+        return self._choose([t for s in self._stage(Stage.SEARCH) for t in s.completed])
+
+    def _choose(self, completed: list[TrialRow]) -> TrialRow:
+        return choose(completed, by_error=self.spec.objective == "error")
 
     def _open_later_stage(self) -> bool:
         chosen, planned = self._chosen(), {}
         for study in self._stage(Stage.SEARCH):
             own, name = chosen.study_id == study.row.id, study.row.architecture
             if self.spec.protocol == "paper" and study.completed:
-                trial = chosen if own else choose(self.spec, study.completed)
+                trial = chosen if own else self._choose(study.completed)
                 planned[new_study(self.row.id, name, Stage.FINE_TUNING)] = plans.plan_fine_tuning(
                     self.spec, study.plan, trial.config, trial.seconds
                 )
@@ -186,7 +193,7 @@ class TuningRun(Run):
         self._open(planned)
         return bool(planned)
 
-    def choice(self) -> dict[str, object] | None:
+    def _choice(self) -> dict[str, object] | None:
         if not self._has_result:
             return None
         chosen = self._chosen()
@@ -195,6 +202,13 @@ class TuningRun(Run):
         longer = [t for s in later if s.row.architecture == name for t in s.completed]
         return describe_choice(chosen, longer)
 
+    def settle(self) -> dict[str, object]:
+        if self.row.state != State.PAUSED:  # a paused tuning's trials go on from their checkpoints
+            ended = "was cancelled" if self.row.state == State.CANCELLED else "failed"
+            self.cut_off(f"the tuning {ended}")
+            self.db.artifacts.tidy(self.row.id, checkpoints=True)
+        return {"chosen": self._choice()}
+
     def _finish(self) -> None:
         searches = self._stage(Stage.SEARCH)
         if self._has_result:
@@ -202,7 +216,7 @@ class TuningRun(Run):
             reason = "the budget is spent" if by_time else "all trials have run"
             stopped = [s.row for s in searches if s.row.state == State.FAILED]
             reason += "".join(f"; {row.architecture} failed: {row.reason}" for row in stopped)
-            self._end(State.COMPLETED, reason, chosen=self.choice())
+            self._end(State.COMPLETED, reason, chosen=self._choice())
         else:
             reason = f"no trial completed: {self._commonest_end(searches)}"
             self._end(State.FAILED, reason)

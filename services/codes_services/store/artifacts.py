@@ -34,20 +34,26 @@ class Artifacts:
                     path.unlink()
         return self.datasets / f".{uuid.uuid4().hex}.upload"
 
-    def checkpoint(self, tuning_id: str, study_id: int, number: int) -> Path:
-        return self._folder(tuning_id) / f"{study_id}-{number}.checkpoint"
+    def checkpoint(self, run_id: str, study_id: int, number: int) -> Path:
+        return self._folder(run_id) / f"{study_id}-{number}.checkpoint"
 
-    def model(self, tuning_id: str, study_id: int, number: int) -> Path:
-        return self._folder(tuning_id) / f"{study_id}-{number}.safetensors"
+    def model(self, run_id: str, study_id: int, number: int) -> Path:
+        return self._folder(run_id) / f"{study_id}-{number}.safetensors"
 
-    def tidy(self, tuning_id: str, *, checkpoints: bool) -> None:
+    def examination(self, run_id: str, number: int) -> Path:
+        return self._folder(run_id) / f"{number}.json"
+
+    def report(self, run_id: str) -> Path:
+        return self._folder(run_id) / "report.zip"
+
+    def tidy(self, run_id: str, *, checkpoints: bool) -> None:
         """Remove half-written files that a killed coordinator left, and perhaps checkpoints."""
-        for path in self._folder(tuning_id).glob("*"):
+        for path in self._folder(run_id).glob("*"):
             if path.suffix == ".part" or (checkpoints and path.suffix == ".checkpoint"):
                 path.unlink(missing_ok=True)
 
-    def remove_tuning(self, tuning_id: str) -> None:
-        shutil.rmtree(self._folder(tuning_id), ignore_errors=True)
+    def remove_run(self, run_id: str) -> None:
+        shutil.rmtree(self._folder(run_id), ignore_errors=True)
 
-    def _folder(self, tuning_id: str) -> Path:
-        return self.root / "tunings" / tuning_id
+    def _folder(self, run_id: str) -> Path:
+        return self.root / ("benchmarks" if run_id.startswith("b") else "tunings") / run_id

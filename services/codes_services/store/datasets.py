@@ -41,9 +41,11 @@ def find_dataset(db: Database, name: str) -> DatasetRow:
     return row
 
 
-def prepared(db: Database, name: str, options: DataOptions) -> tuple[dict[str, Any], Transforms]:
+def prepared(
+    db: Database, digest: str, name: str, options: DataOptions
+) -> tuple[dict[str, Any], Transforms]:
     """A dataset's summary and transforms under these options, or why it cannot be trained on."""
-    path = db.artifacts.dataset(find_dataset(db, name).digest)
+    path = db.artifacts.dataset(digest)
     try:
         with _one_in_memory:
             dataset = read_dataset(path, shown_as=name).with_options(options)

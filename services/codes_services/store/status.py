@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy import delete, func, select
 
 from codes_services.store.database import Database
-from codes_services.store.tables import StatusRow, TrialRow, TuningRow, now
+from codes_services.store.tables import RunRow, StatusRow, TrialRow, now
 
 _SILENCE = timedelta(seconds=30)
 
@@ -28,7 +28,7 @@ def live_status(db: Database) -> StatusRow | None:
         return session.scalar(select(StatusRow).where(StatusRow.seen > now() - _SILENCE))
 
 
-def count_by_state(db: Database, table: type[TuningRow | TrialRow]) -> dict[str, int]:
+def count_by_state(db: Database, table: type[RunRow | TrialRow]) -> dict[str, int]:
     with db.sessions() as session:
         rows = session.execute(select(table.state, func.count()).group_by(table.state))
         return {row[0]: row[1] for row in rows}

@@ -11,7 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
 class State(StrEnum):
-    """Of a tuning or a study."""
+    """Of a tuning, a study or a benchmark."""
 
     QUEUED = "queued"
     RUNNING = "running"
@@ -26,6 +26,13 @@ class TrialState(StrEnum):
     RUNNING = "running"
     COMPLETE = "complete"
     PRUNED = "pruned"
+    FAILED = "failed"
+
+
+class TrainingState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETE = "complete"
     FAILED = "failed"
 
 
@@ -60,8 +67,9 @@ class DatasetRow(Base):
     summary: Mapped[dict[str, Any]]
 
 
-class TuningRow(Base):
-    __tablename__ = "codes_tunings"
+class RunRow(Base):
+    __abstract__ = True
+    kind: ClassVar[str]
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
@@ -73,8 +81,44 @@ class TuningRow(Base):
     dataset: Mapped[dict[str, Any]]  # its summary, since the name may be given to another file
     gpus_per_trial: Mapped[float | None]
     elapsed: Mapped[float] = mapped_column(default=0.0)
-    chosen: Mapped[dict[str, Any] | None]
     created: Mapped[datetime] = mapped_column(default=now)
+
+
+class TuningRow(RunRow):
+    __tablename__ = "codes_tunings"
+    kind = "tuning"
+
+    chosen: Mapped[dict[str, Any] | None]
+
+
+class BenchmarkRow(RunRow):
+    __tablename__ = "codes_benchmarks"
+    kind = "benchmark"
+
+    source: Mapped[dict[str, Any] | None]  # its tuning's trials, which may since have been deleted
+
+
+class TrainingRow(Base):
+    """One of a benchmark's models."""
+
+    __tablename__ = "codes_trainings"
+
+    benchmark_id: Mapped[str] = mapped_column(
+        ForeignKey(BenchmarkRow.id, ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    architecture: Mapped[str]
+    modality: Mapped[str]
+    setting: Mapped[int]
+    seed: Mapped[int] = mapped_column(BigInteger)
+    config: Mapped[dict[str, Any]]
+    state: Mapped[str] = mapped_column(default=TrainingState.QUEUED)
+    reason: Mapped[str | None]
+    pace: Mapped[dict[str, Any] | None]
+    step: Mapped[int] = mapped_column(BigInteger, default=0)
+    total_steps: Mapped[int | None] = mapped_column(BigInteger)
+    losses: Mapped[int] = mapped_column(default=0)
+    seconds: Mapped[float] = mapped_column(default=0.0)
 
 
 class StudyRow(Base):

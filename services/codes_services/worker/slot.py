@@ -44,7 +44,9 @@ class Slot:
     ) -> Outcome:
         """`data` comes in a list so that Ray fetches it only when it is not cached here."""
         key = (data[0].hex(), options.model_dump_json())
-        problem = self._problems.pop(key, None) or Problem(ray.get(data[0]), options, self._device)
+        problem = self._problems.pop(key, None) or Problem(
+            ray.get(data[0]), options, self._device, task.needs_test
+        )
         self._problems[key] = problem
         if len(self._problems) > _CACHED_DATASETS:
             del self._problems[next(iter(self._problems))]

@@ -1,0 +1,1 @@
+"""The paper's evaluation: which models it trains, for how long, and the jobs that follow."""

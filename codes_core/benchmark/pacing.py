@@ -1,0 +1,42 @@
+"""Fitting a benchmark's trainings into its budget, with time left to score and draw them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from codes_core.schema import Record
+
+_ACCUMULATING_SECONDS = 6e-8  # per predicted value
+_STEPPED_CALLS = 1111  # of the rollouts in equal steps
+_STEPPED_ROWS = 256
+_EXTRA_PASSES = 4  # over the test split, for the iterative errors and the baselines
+_TIMING_PASSES, _TIMING_SECONDS = 6, 0.4
+_DRAWING_SECONDS, _DRAWING_SECONDS_EACH = 6.0, 1.2
+SET_UP_SECONDS = 0.15  # of a training, beside its steps
+MONITORING = 1.08  # a training's time over that of its steps
+
+
+class Pace(Record):
+    """One configuration's, measured on a worker."""
+
+    step_seconds: float
+    row_seconds: float
+    call_seconds: float
+
+
+def examining_seconds(pace: Pace, models: int, members: int, rows: int, columns: int) -> float:
+    """For one architecture, on a test split of so many rows."""
+    one_pass = rows * (pace.row_seconds + columns * _ACCUMULATING_SECONDS)
+    stepped = _STEPPED_CALLS * max(pace.call_seconds, _STEPPED_ROWS * pace.row_seconds)
+    return (models + members + _EXTRA_PASSES) * one_pass + stepped
+
+
+def concluding_seconds(paces: Sequence[Pace], rows: int) -> float:
+    timing = sum(_TIMING_PASSES * rows * pace.row_seconds + _TIMING_SECONDS for pace in paces)
+    return timing + _DRAWING_SECONDS + _DRAWING_SECONDS_EACH * len(paces)
+
+
+def seconds_each(seconds_left: float, trainings: int, slots: int) -> float:
+    """Of training steps. Trainings take turns on the slots, the last of which may not be full."""
+    return (seconds_left / math.ceil(trainings / slots) - SET_UP_SECONDS) / MONITORING

@@ -1,0 +1,115 @@
+"""What workers do for a benchmark, besides training."""
+
+from __future__ import annotations
+
+import io
+import json
+import platform
+import time
+import zipfile
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, ClassVar
+
+import torch
+
+from codes_core.benchmark.spec import BenchmarkSpec
+from codes_core.evaluation.cost import measure_cost
+from codes_core.evaluation.examine import Trained, examine
+from codes_core.model import Model
+from codes_core.model_file import parse_model
+from codes_core.training.problem import Problem
+from codes_core.training.segment import Host, Outcome, Probe, Task
+
+_GAUGED_TRAJECTORIES = 32
+_PACKAGES = ("codes-hpo", "torch", "numpy", "torchode", "matplotlib")
+
+
+@dataclass(frozen=True)
+class Gauge(Probe):
+    """Also measures what scoring will cost: `row_seconds` in bulk, and `call_seconds` per step."""
+
+    def _more(self, problem: Problem, model: Model) -> dict[str, Any]:
+        split, times = problem.dataset.validation[:_GAUGED_TRAJECTORIES], problem.dataset.times
+        state, params = model.tensor(split.states[:, 0]), model.tensor(split.params)
+        dts, growth = model.tensor(times - times[0]), model.network.cost_growth
+        short = (dts[-1] / 1000).expand(len(state))
+        with torch.inference_mode():
+            calls = (
+                lambda: model.unroll(state, dts, params),
+                lambda: model.step(state, short, params),
+            )
+            seconds = []
+            for call in calls * 2:  # the first round warms up
+                start = time.perf_counter()
+                call().cpu()
+                seconds.append(time.perf_counter() - start)
+        return {
+            "row_seconds": growth * seconds[2] / len(split) / len(times),
+            "call_seconds": seconds[3],
+        }
+
+
+@dataclass(frozen=True)
+class Scoring(Task):
+    """A job that sees the test split."""
+
+    needs_test: ClassVar[bool] = True
+    expected_seconds: float
+
+    @property
+    def seconds(self) -> float:
+        return 10 * self.expected_seconds
+
+
+@dataclass(frozen=True)
+class Examine(Scoring):
+    """One architecture's metrics, as JSON."""
+
+    spec: BenchmarkSpec
+    models: tuple[tuple[str, int, bytes], ...]  # modality, setting and file
+
+    def _run(self, problem: Problem, host: Host) -> Outcome:
+        trained = [
+            Trained(modality, setting, parse_model(file).to(problem.device))
+            for modality, setting, file in self.models
+        ]
+        spec = self.spec
+        with host.gate.hold(alone=False):
+            found = examine(
+                trained, problem.dataset, spec.intervals, spec.relative_threshold, spec.seed
+            )
+        return Outcome(content=json.dumps(found, allow_nan=False).encode())
+
+
+@dataclass(frozen=True)
+class Conclude(Scoring):
+    """Times the main models one after another, and gives the report's files as a ZIP archive."""
+
+    about: dict[str, Any]
+    examined: dict[str, tuple[bytes, bytes]]  # by architecture: its metrics and its main model
+
+    def _run(self, problem: Problem, host: Host) -> Outcome:
+        from codes_core.report import render  # only this job needs matplotlib
+
+        start, architectures = time.perf_counter(), {}
+        for name, (metrics, file) in self.examined.items():
+            with host.gate.hold(alone=True):
+                cost = measure_cost(parse_model(file).to(problem.device), problem.dataset)
+            architectures[name] = json.loads(metrics) | cost
+        on_gpu = problem.device.type == "cuda"
+        benchmark = self.about | {
+            "architectures": architectures,
+            "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+            "device": torch.cuda.get_device_name() if on_gpu else f"one {platform.machine()} core",
+            "elapsed": self.about["elapsed"] + time.perf_counter() - start,
+        }
+        files = render(benchmark, problem.dataset)
+        files |= {f"models/{name}.safetensors": file for name, (_, file) in self.examined.items()}
+        # JSON is YAML.
+        files["config.yaml"] = json.dumps(self.about["spec"], indent=2).encode()
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as folder:
+            for path, content in files.items():
+                folder.writestr(path, content)
+        return Outcome(content=archive.getvalue())

@@ -1,0 +1,74 @@
+"""Saving and showing what a run has brought."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import zipfile
+from pathlib import Path
+
+from codes_services.cli import render
+from codes_services.cli.connection import Connection
+from codes_services.client import Client, Json
+from codes_services.errors import ServiceError
+
+_REPORT_FOLDERS = ("figures", "tables", "models")
+_LISTING = ".files"  # what the last report brought, so that a new one leaves none of it stale
+
+
+def finish_tuning(
+    connection: Connection,
+    tuning: Json,
+    dataset: str,
+    out: Path | None,
+    as_json: bool,
+    detach: bool,
+) -> None:
+    client, path = connection.client, None
+    if tuning["chosen"]:
+        path = out or connection.settings.home / "models" / f"{tuning['id']}.safetensors"
+        client.pull(tuning["id"], path)
+    if as_json:
+        render.print_json(tuning)
+    else:
+        render.result(tuning, client.pareto(tuning["id"]))
+    if path is not None:
+        parameters = client.request("GET", f"/v1/datasets/{tuning['dataset']}")["n_parameters"]
+        console = render.err if as_json else render.out
+        render.next_steps(console, str(path), dataset, bool(parameters))
+    _require_completed(tuning, detach)
+
+
+def finish_benchmark(
+    connection: Connection, benchmark: Json, out: Path | None, as_json: bool, detach: bool
+) -> None:
+    out, metrics = out or connection.settings.home / "reports" / benchmark["id"], None
+    if benchmark["state"] == "completed":
+        save_report(connection.client, benchmark["id"], out)
+        metrics = json.loads((out / "metrics.json").read_bytes())
+    if as_json:
+        render.print_json(benchmark)
+    else:
+        render.benchmark(benchmark, metrics)
+    if metrics is not None:
+        (render.err if as_json else render.out).print(f"\nThe report is {out / 'report.html'}")
+    _require_completed(benchmark, detach)
+
+
+def save_report(client: Client, benchmark_id: str, folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        client.download(f"/v1/benchmarks/{benchmark_id}/files", Path(scratch) / "files")
+        with zipfile.ZipFile(Path(scratch) / "files") as archive:
+            archive.extractall(folder)
+            names = archive.namelist()
+    listing = folder / _LISTING
+    stale = set(listing.read_text().splitlines()) - set(names) if listing.exists() else set()
+    for path in (path for name in _REPORT_FOLDERS for path in (folder / name).glob("*")):
+        if path.relative_to(folder).as_posix() in stale:
+            path.unlink()
+    listing.write_text("\n".join(names))
+
+
+def _require_completed(run: Json, detach: bool) -> None:
+    if not detach and run["state"] != "completed":
+        raise ServiceError(f"{run['id']} is {run['state']}: {run['reason']}")

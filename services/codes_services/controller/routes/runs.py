@@ -1,0 +1,94 @@
+"""The routes that tunings and benchmarks share: listing, showing, controlling and watching."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, TypeVar
+
+import anyio
+from fastapi import APIRouter
+from fastapi.concurrency import run_in_threadpool
+from sse_starlette import EventSourceResponse
+
+from codes_services.controller import views
+from codes_services.controller.dependencies import Db, RunId
+from codes_services.store import runs
+from codes_services.store.database import Database
+from codes_services.store.errors import NotFound
+from codes_services.store.status import live_status
+from codes_services.store.tables import ACTIVE, RunRow
+
+R = TypeVar("R", bound=RunRow)
+
+_EVENT_SECONDS = 0.5
+_SETTLE_SECONDS = 5.0
+_ACTIONS = {
+    "cancel": "Stop it. What has finished is kept, and a tuning's running trials are pruned.",
+    "pause": "Free its workers. What is running waits at a checkpoint.",
+    "resume": "Go on after a pause or a cancel.",
+}
+
+
+def add_run_routes(
+    router: APIRouter,
+    table: type[R],
+    view: Any,
+    present: Callable[[Database, Sequence[R]], Sequence[views.Run]],
+) -> None:
+    def current(db: Database, run_id: str) -> views.Run:
+        return present(db, [runs.find_run(db, table, run_id)])[0]
+
+    def request(db: Database, run_id: str, action: str) -> None:
+        """Record the wish, and give a running coordinator a moment to carry it out."""
+        runs.request(db, runs.find_run(db, table, run_id).id, action)
+        deadline = time.monotonic() + (_SETTLE_SECONDS if live_status(db) else 0)
+        while time.monotonic() < deadline and any(
+            row.id == run_id and not row.settled for row in runs.needing_coordinator(db)
+        ):
+            time.sleep(0.1)
+
+    def add_action(action: str, description: str) -> None:
+        @router.post(f"/{{id}}/{action}", response_model=view, name=action, description=description)
+        def act(db: Db, id: RunId) -> views.Run:
+            request(db, id, action)
+            return current(db, id)
+
+    @router.get("", response_model=list[view])
+    def index(db: Db) -> Sequence[views.Run]:
+        """All of them, the newest first."""
+        return present(db, runs.list_runs(db, table))
+
+    @router.get("/{id}", response_model=view)
+    def show(db: Db, id: RunId) -> views.Run:
+        """Its state and progress."""
+        return current(db, id)
+
+    for action, description in _ACTIONS.items():
+        add_action(action, description)
+
+    @router.delete("/{id}", status_code=204)
+    def delete(db: Db, id: RunId) -> None:
+        """Remove one that is not running, with all of its results."""
+        request(db, id, "delete")
+
+    @router.get(
+        "/{id}/events",
+        response_class=EventSourceResponse,
+        responses={200: {"content": {"text/event-stream": {}}}},
+        description=f"A `{table.kind}` event whenever it changes, until it stops running.",
+    )
+    def events(db: Db, id: RunId) -> EventSourceResponse:
+        runs.find_run(db, table, id)
+
+        async def changes() -> AsyncIterator[dict[str, str]]:
+            last = None
+            while last is None or last.state in ACTIVE:
+                await anyio.sleep(_EVENT_SECONDS if last else 0)
+                try:
+                    now = await run_in_threadpool(current, db, id)
+                except NotFound:
+                    return
+                if now != last:
+                    yield {"event": table.kind, "data": now.model_dump_json()}
+                last = now
+
+        return EventSourceResponse(changes())

@@ -1,0 +1,116 @@
+"""The queue of runs, which are tunings and benchmarks. An id's first letter says which."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy import delete, func, or_, select, update
+
+from codes_core.search.spec import RunSpec
+from codes_services.store.database import Database
+from codes_services.store.errors import Conflict, NotFound, TooMany
+from codes_services.store.tables import ACTIVE, Base, BenchmarkRow, RunRow, State, TuningRow
+
+R = TypeVar("R", bound=RunRow)
+S = TypeVar("S", bound=RunSpec)
+
+MAX_ACTIVE = 100
+NO_COORDINATOR = "waiting for a coordinator"
+_TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow)
+# What a user may do: the new state, and the states that it may follow.
+_TRANSITIONS = {
+    "pause": (State.PAUSED, (*ACTIVE, State.PAUSED)),
+    "cancel": (State.CANCELLED, (*ACTIVE, State.PAUSED, State.CANCELLED)),
+    "resume": (State.QUEUED, (State.PAUSED, State.CANCELLED)),
+    "delete": (State.DELETED, (State.PAUSED, State.CANCELLED, State.COMPLETED, State.FAILED)),
+}
+_REASONS = {"pause": "interrupted by its user", "cancel": "cancelled by its user"}
+
+
+def _table(run_id: str) -> type[RunRow]:
+    return next(table for table in _TABLES if table.kind[0] == run_id[0])
+
+
+def new_run(table: type[R], spec: RunSpec, dataset: dict[str, Any]) -> R:
+    return table(
+        id=table.kind[0] + secrets.token_hex(5),
+        name=spec.name or spec.dataset,
+        state=State.QUEUED,
+        reason=NO_COORDINATOR,
+        spec=spec.model_dump(mode="json"),
+        dataset=dataset,
+        gpus_per_trial=spec.gpus_per_trial,
+    )
+
+
+def admit(db: Database, spec: S) -> S:
+    """Refuse a spec where the queue is full, and else give it the service's own defaults."""
+    _check_room(db)
+    share = db.settings.gpus_per_trial if spec.gpus_per_trial is None else spec.gpus_per_trial
+    return spec.model_copy(update={"gpus_per_trial": share})
+
+
+def _check_room(db: Database) -> None:
+    with db.sessions() as session:
+        counts = (select(func.count()).where(table.state.in_(ACTIVE)) for table in _TABLES)
+        if sum(session.scalar(count) or 0 for count in counts) >= MAX_ACTIVE:
+            raise TooMany(f"{MAX_ACTIVE} are queued or running, which is the limit; wait or cancel")
+
+
+def list_runs(db: Database, table: type[R]) -> Sequence[R]:
+    query = select(table).where(table.state != State.DELETED).order_by(table.created.desc())
+    with db.sessions() as session:
+        return session.scalars(query).all()
+
+
+def find_run(db: Database, table: type[R], run_id: str) -> R:
+    with db.sessions() as session:
+        row = session.get(table, run_id)
+    if row is None or row.state == State.DELETED:
+        raise NotFound(f"there is no {table.kind} {run_id!r}", "id")
+    return row
+
+
+def request(db: Database, run_id: str, action: str) -> None:
+    """Record a user's pause, cancel, resume or delete. The coordinator acts on it."""
+    (state, allowed), table = _TRANSITIONS[action], _table(run_id)
+    values: dict[str, Any] = {"state": state, "reason": _REASONS.get(action, NO_COORDINATOR)}
+    if action != "resume":
+        values["settled"] = False
+    elif find_run(db, table, run_id).state in allowed:
+        _check_room(db)
+    if not change_run(db, run_id, allowed, **values):
+        found = find_run(db, table, run_id).state
+        if not (action == "resume" and found in ACTIVE):
+            hint = "; cancel it first" if found in ACTIVE else ""
+            raise Conflict(f"cannot {action} {table.kind} {run_id}: it is {found}{hint}", "state")
+
+
+def change_run(db: Database, run_id: str, only_in: Collection[str], **values: Any) -> bool:
+    """Change a run if it is still in one of the states `only_in`, and say whether it was."""
+    table = _table(run_id)
+    statement = update(table).where(table.id == run_id, table.state.in_(only_in))
+    with db.engine.begin() as connection:
+        return connection.execute(statement.values(values)).rowcount == 1
+
+
+def needing_coordinator(db: Database) -> list[RunRow]:
+    queries = (select(t).where(or_(t.state.in_(ACTIVE), ~t.settled)) for t in _TABLES)
+    with db.sessions() as session:
+        rows = [row for query in queries for row in session.scalars(query)]
+    return sorted(rows, key=lambda row: row.created)
+
+
+def save(db: Database, *rows: Base) -> None:
+    """Write new or changed studies, trials and trainings, which only the coordinator does."""
+    with db.sessions.begin() as session:
+        session.add_all(rows)
+
+
+def remove_run(db: Database, run_id: str) -> None:
+    table = _table(run_id)
+    db.artifacts.remove_run(run_id)
+    with db.sessions.begin() as session:
+        session.execute(delete(table).where(table.id == run_id))
