@@ -1,6 +1,7 @@
 """The real coordinator on a cluster whose workers only wait, and make their results up."""
 
 import math
+import random
 import threading
 import time
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ def outcome(task, rollout=0.1):
         return Outcome(metrics={"step_seconds": 1e-3})
     width, seconds = task.config["hidden_width"], task.total_steps * 1e-3
     off = 1 + abs(math.log(task.config["learning_rate"] / 0.01))
+    off *= random.Random(str(task.config)).uniform(1, 1.02)
     error = off * 1e3 / width / task.total_steps**0.5
     metrics = {"lae99": error, "latency": width * 1e-8, "mlae": error / 9, "temperature_lae": 0.01}
     metrics |= {"mlae_iterative": rollout, "mlae_copy": 1}

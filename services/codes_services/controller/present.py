@@ -25,7 +25,7 @@ from codes_services.store.tables import (
 from codes_services.store.trials import Score, Tally, find_trials, scores, tallies
 from codes_services.store.tunings import studies_of
 
-_AT_ONCE = 200
+_AT_ONCE = 100
 
 T = TypeVar("T", bound=views.Trial)
 
@@ -50,7 +50,7 @@ def tuning(db: Database, row: TuningRow) -> views.Tuning:
 
 
 def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
-    """In a fixed number of statements for each few hundred."""
+    """In a fixed number of statements for each hundred."""
     led = _is_led(db, rows)
     result = []
     for start in range(0, len(rows), _AT_ONCE):

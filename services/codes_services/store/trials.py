@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import func, select, tuple_
+from sqlalchemy import and_, false, func, or_, select
 
 from codes_services.store.database import Database
 from codes_services.store.errors import NotFound
@@ -38,12 +38,15 @@ def page_of_trials(
 
 def find_trials(db: Database, keys: Sequence[Sequence[float]]) -> list[TrialRow]:
     """Trials in the order of `keys`, which each start with a study's id and a trial's number."""
-    if not keys:
-        return []
     wanted = [(key[0], key[1]) for key in keys]
-    query = select(TrialRow).where(tuple_(TrialRow.study_id, TrialRow.number).in_(wanted))
+    numbers = defaultdict(list)
+    for study_id, number in wanted:
+        numbers[study_id].append(number)
+    # By study, since PostgreSQL runs out of stack on a long list of pairs.
+    where = (and_(TrialRow.study_id == s, TrialRow.number.in_(n)) for s, n in numbers.items())
     with db.sessions() as session:
-        found = {(row.study_id, row.number): row for row in session.scalars(query)}
+        rows = session.scalars(select(TrialRow).where(or_(false(), *where))) if keys else ()
+        found = {(row.study_id, row.number): row for row in rows}
     for study_id, number in set(wanted) - set(found):
         raise NotFound(f"study {study_id} has no trial {number}", "number")
     return [found[int(study_id), int(number)] for study_id, number in wanted]
