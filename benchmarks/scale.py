@@ -21,24 +21,34 @@ from codes_services.store.runs import request
 from codes_services.store.tunings import find_tuning, studies_of
 from tests.support.postgres import Postgres
 from tests.support.processes import Service, wait_for
-from tests.support.simulated import SimulatedCluster, coordinating, queue
+from tests.support.simulated import SimulatedCluster, coordinating, queue, share_of_trial
 
 WORKERS, TRIAL_SECONDS = 256, 30
 
 
+def cost_per_trial(cluster: SimulatedCluster, at: int) -> float:
+    """Trials take no time, so the time between two starts is the coordinator's cost."""
+    cluster.trial_starts.clear()
+    wait_for(lambda: len(cluster.trial_starts) > at + 50, "the trials", 3600)
+    return (cluster.trial_starts[at + 50] - cluster.trial_starts[at - 50]) / 100
+
+
+def stop(db: Database, tuning: str) -> None:
+    request(db, tuning, "cancel")
+    wait_for(lambda: find_tuning(db, tuning).settled, "the cancel")
+
+
 def one_long_tuning(db: Database, cluster: SimulatedCluster, url: str, trials: int) -> None:
+    short, early = queue(db, trials=100_000, epochs=1), cost_per_trial(cluster, 100)
+    stop(db, short)
     tuning = queue(db, trials=100_000, epochs=1)
-    wait_for(lambda: len(cluster.spans) > trials, "the trials", 3600)
-    # Trials take no time, so the time between two starts is the coordinator's cost.
-    starts = [span[1] for span in cluster.spans]
-    early, late = (starts[150] - starts[50]) / 100, (starts[trials] - starts[trials - 100]) / 100
-    print(f"cost per trial: {early * 1e3:.1f} ms at 100, {late * 1e3:.1f} ms at {trials:,}", end="")
-    print(f" ({late / early:.2f}x)")
+    late = cost_per_trial(cluster, trials)
+    print(f"per trial: {early * 1e3:.0f} ms at 100, {late * 1e3:.0f} ms at {trials:,}")
 
     draw = random.Random(0)
-    cluster.seconds = lambda job: TRIAL_SECONDS * draw.uniform(0.9, 1.1)
+    cluster.seconds = lambda job: TRIAL_SECONDS * share_of_trial(job.task) * draw.uniform(0.9, 1.1)
     cluster.slots, begin = WORKERS, time.monotonic()
-    end, study = begin + 6 * TRIAL_SECONDS, studies_of(db, tuning)[0].id
+    end, study = begin + 5 * TRIAL_SECONDS, studies_of(db, tuning)[0].id
     paths = [f"/v1/tunings/{tuning}{tail}" for tail in ("", "/pareto")]
     paths += [f"/v1/studies/{study}/{tail}" for tail in ("pareto", "hypervolume")]
     seconds: dict[str, list[float]] = {path: [] for path in paths}
@@ -52,8 +62,9 @@ def one_long_tuning(db: Database, cluster: SimulatedCluster, url: str, trials: i
         print(f"{WORKERS} workers are {busy / WORKERS / (end - start):.1%} busy, {title}")
     for path, values in seconds.items():
         print(f"GET {path}: p95 {np.percentile(values, 95) * 1e3:.0f} ms of {len(values)}")
-    request(db, tuning, "cancel")
-    wait_for(lambda: find_tuning(db, tuning).settled, "the cancel")
+    started = sum(begin < start < end for start in cluster.trial_starts)
+    print(f"with pruning, a trial took {WORKERS * (end - begin) / started:.0f} s on average")
+    stop(db, tuning)
 
 
 def many_tunings(db: Database, postgres: Postgres, service: Service, count: int) -> None:
@@ -86,7 +97,6 @@ def main() -> None:
             closing(Service(Path(folder), arguments=["--no-dashboard"], **where)) as service,
         ):
             many_tunings(db, postgres, service, options.tunings)
-            cluster.spans.clear()
             one_long_tuning(db, cluster, service.url, options.trials)
 
 

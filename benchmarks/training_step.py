@@ -13,7 +13,7 @@ import torch
 
 from codes_core.data import DEMO_PATH
 from codes_core.data.hdf5 import read_dataset
-from codes_core.evaluation.latency import synchronise
+from codes_core.evaluation.stopwatch import synchronise
 from codes_core.model import Model
 from codes_core.surrogates.criterion import Criterion
 from codes_core.surrogates.registry import BUILT_IN

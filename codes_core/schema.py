@@ -20,6 +20,8 @@ from codes_core.errors import InputError, first_problem
 
 _SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"(\d+\.?\d*|\.\d+)\s*(sec|min|s|m|h|d)\s*")
+_SMALL_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "\N{GREEK SMALL LETTER MU}s": 1e-6, "ns": 1e-9}
+_LATENCY = re.compile(f"(.*?)({'|'.join(_SMALL_SECONDS)})?", re.DOTALL)
 _LONGEST_DURATION = 365 * 86400
 
 
@@ -55,6 +57,21 @@ def parse_duration(value: object) -> float:
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration, json_schema_input_type=str | float)]
+
+
+def parse_latency(value: object) -> float:
+    """Seconds in `2us`, `2 µs`, `500ns`, `0.1ms` or a bare number of seconds."""
+    number, unit = _LATENCY.fullmatch(str(value).strip().casefold()).groups()  # type: ignore[union-attr]
+    try:
+        seconds = float(number) * _SMALL_SECONDS[unit or "s"]
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < 1:
+        raise InputError(f"{value!r} is not a time per row below a second, such as 2us or 500ns")
+    return seconds
+
+
+Latency = Annotated[float, BeforeValidator(parse_latency, json_schema_input_type=str | float)]
 
 
 class Record(BaseModel):

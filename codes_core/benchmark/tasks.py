@@ -16,10 +16,12 @@ import torch
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.evaluation.cost import measure_cost
 from codes_core.evaluation.examine import Trained, examine
+from codes_core.evaluation.stopwatch import device_name
 from codes_core.model import Model
 from codes_core.model_file import parse_model
 from codes_core.training.problem import Problem
-from codes_core.training.segment import Host, Outcome, Probe, Task
+from codes_core.training.segment import Probe
+from codes_core.training.task import Host, Outcome, Task
 
 _GAUGED_TRAJECTORIES = 32
 _PACKAGES = ("codes-hpo", "torch", "numpy", "torchode", "matplotlib")
@@ -97,11 +99,10 @@ class Conclude(Scoring):
             with host.gate.hold(alone=True):
                 cost = measure_cost(parse_model(file).to(problem.device), problem.dataset)
             architectures[name] = json.loads(metrics) | cost
-        on_gpu = problem.device.type == "cuda"
         benchmark = self.about | {
             "architectures": architectures,
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
-            "device": torch.cuda.get_device_name() if on_gpu else f"one {platform.machine()} core",
+            "device": device_name(problem.device.type),
             "elapsed": self.about["elapsed"] + time.perf_counter() - start,
         }
         files = render(benchmark, problem.dataset)

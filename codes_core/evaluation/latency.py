@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import statistics
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -11,46 +10,30 @@ import torch
 from torch import Tensor
 
 from codes_core.data.dataset import Split
+from codes_core.evaluation.stopwatch import Reading, durations, undisturbed
 from codes_core.model import Model
 from codes_core.surrogates.base import Surrogate
 from codes_core.training.batches import Resident, ordered_batches
 
 LATENCY_ROWS = 4096
-_REPEATS = 5
-_SHORTEST_MEASUREMENT = 0.03  # seconds; a fast network is repeated until this has passed
-
-
-def synchronise(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-
-
-def _durations(call: Callable[[], object], device: torch.device, at_least: float) -> list[float]:
-    call()  # warms up caches and kernels
-    durations: list[float] = []
-    while len(durations) < _REPEATS or sum(durations) < at_least:
-        synchronise(device)
-        start = time.perf_counter()
-        call()
-        synchronise(device)
-        durations.append(time.perf_counter() - start)
-    return durations
+QUICK_SECONDS, CAREFUL_SECONDS = 0.03, 0.4
 
 
 @torch.inference_mode()
-def row_latency(model: Model, split: Split, times: np.ndarray) -> float:
-    """As a simulation calls it: 4,096 independent rows, in physical units on both sides.
-
-    Other work can only add to a duration, so the shortest of the repeats counts.
-    """
+def time_rows(model: Model, split: Split, times: np.ndarray, count: int, seconds: float) -> Reading:
+    """Per row, as a simulation calls it: independent rows, in physical units on both sides."""
     rng = np.random.default_rng(0)
-    rows = rng.integers(len(split), size=LATENCY_ROWS)
+    rows = rng.integers(len(split), size=count)
     state, params = model.tensor(split.states[rows, 0]), model.tensor(split.params[rows])
-    dt = model.tensor(rng.choice(times[1:] - times[0], size=LATENCY_ROWS))
-    durations = _durations(
-        lambda: model.step(state, dt, params), model.device, _SHORTEST_MEASUREMENT
-    )
-    return min(durations) / LATENCY_ROWS
+    dt = model.tensor(rng.choice(times[1:] - times[0], size=count))
+    reading = undisturbed(lambda: model.step(state, dt, params), model, model.device, seconds)
+    return reading._replace(seconds=reading.seconds / count)
+
+
+def row_latency(
+    model: Model, split: Split, times: np.ndarray, seconds: float = CAREFUL_SECONDS
+) -> float:
+    return time_rows(model, split, times, LATENCY_ROWS, seconds).seconds
 
 
 def batch_call(network: Surrogate) -> Callable[..., Tensor]:
@@ -77,7 +60,7 @@ def inference_times(model: Model, split: Split, times: np.ndarray) -> list[float
             for call in calls:
                 call(*inputs)
 
-    return _durations(forward, device, 0)
+    return durations(forward, device)
 
 
 def trajectory_latency(model: Model, split: Split, times: np.ndarray) -> float:

@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from codes_core.schema import Record
+from pydantic import Field
+
+from codes_core.schema import Latency, Record
 
 
 class Scored(Protocol):
@@ -34,6 +36,28 @@ class TradeOff(Record):
     error_percent: float
     time_percent: float
     ratio: float
+
+
+class Bounds(Record):
+    """What a user needs of a model."""
+
+    max_error: float | None = Field(None, gt=0, description="Of the validation LAE99")
+    max_latency: Latency | None = Field(None, description="Seconds per row, or such as 2us")
+
+    def __bool__(self) -> bool:
+        return bool(self.max_error or self.max_latency)
+
+    def excess(self, trial: Scored) -> float:
+        """The product of the factors by which it misses them."""
+        pairs = ((trial.lae99, self.max_error), (trial.latency, self.max_latency))
+        return math.prod(max(1.0, value / bound) for value, bound in pairs if bound)
+
+    def allow(self, trial: Scored) -> bool:
+        return self.excess(trial) == 1
+
+    def order(self, trial: Scored) -> tuple[float, float]:
+        """The most accurate under a latency goes first, or else the fastest under an error."""
+        return (trial.lae99, trial.latency) if self.max_latency else (trial.latency, trial.lae99)
 
 
 def log_point(trial: Scored) -> tuple[float, float]:
@@ -97,7 +121,13 @@ def is_stable(metrics: Mapping[str, Any]) -> bool:
     )
 
 
-def choose(completed: Sequence[J], by_error: bool = False) -> J:
-    """The knee among the trials that can be iterated, or among all where none can."""
-    front = pareto_front([t for t in completed if is_stable(t.metrics)] or completed)
+def choose(completed: Sequence[J], by_error: bool = False, bounds: Bounds | None = None) -> J:
+    """Among the trials that can be iterated, or among all where none can.
+
+    Without bounds it is the knee. With them it is the best within them, or else the nearest.
+    """
+    candidates = [t for t in completed if is_stable(t.metrics)] or completed
+    if bounds:
+        return min(candidates, key=lambda trial: (bounds.excess(trial), bounds.order(trial)))
+    front = pareto_front(candidates)
     return front[0] if by_error else knee(front)

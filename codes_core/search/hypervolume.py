@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
 
@@ -40,17 +40,22 @@ def hypervolume(completed: Sequence[Scored]) -> Hypervolume:
     )
 
 
+def area(points: Iterable[Point], reference: Point) -> float:
+    """What the points dominate, up to the reference."""
+    total, ceiling = 0.0, reference[1]
+    for error, time in sorted(points):
+        if time < ceiling and error < reference[0]:
+            total, ceiling = total + (reference[0] - error) * (ceiling - time), time
+    return total
+
+
 def area_curve(points: Sequence[Point], reference: Point) -> list[float]:
     front: list[Point] = []  # by rising error, so by falling time
-    area, curve = 0.0, []
+    total, curve = 0.0, []
     for point in points:
         at = bisect.bisect_right(front, point)
         if at == 0 or point[1] < front[at - 1][1]:
             front[at:] = [point, *(other for other in front[at:] if other[1] < point[1])]
-            ceilings = [reference[1], *(time for _, time in front)]
-            area = sum(
-                (reference[0] - error) * (ceiling - time)
-                for (error, time), ceiling in zip(front, ceilings, strict=False)
-            )
-        curve.append(area)
+            total = area(front, reference)
+        curve.append(total)
     return curve

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
+
 from codes_core.schema import Record
 from codes_core.search import paper
 from codes_core.search.space import Size, Space, searched_names, space_to_json
@@ -30,6 +32,9 @@ class StudyPlan(Record):
     trials: int | None = None  # None: until the budget ends
     population: int = 2
     trial_seconds: float = 0.0  # expected; 0 where it is not known
+    starts: list[dict[str, Any]] = Field([])  # the first trials' values
+    round: int = 0  # how often its tuning had been extended
+    first: int = 0  # its count of trials at that time
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,6 @@ def plan_search(
     expected = float(trials or math.inf)
     if room.study_seconds is not None:
         expected = min(expected, room.study_seconds / (seconds or room.trial_seconds))
-    # A quarter of the trials are random draws, and the rest are bred.
     population = round(_clamp(expected / 4, 3, paper.POPULATION))
     return StudyPlan(
         space=space_to_json(space),

@@ -35,8 +35,3 @@ class RuntimeLimit:
         if projected <= self.seconds:
             return None
         return f"too slow: on course for {projected:.3g} s against a limit of {self.seconds:.3g} s"
-
-
-def hyperband_rungs() -> tuple[float, ...]:
-    """The shares of a trial's length at which Hyperband decides."""
-    return tuple(HYPERBAND_FIRST_RUNG * HYPERBAND_REDUCTION**k for k in range(3))

@@ -81,7 +81,7 @@ def suggest(trial: Trial, space: Space, config: type[Config]) -> dict[str, Any]:
             values[name] = trial.suggest_categorical(name, d)
         elif not isinstance(d, Range):
             values[name] = d
-        elif _is_whole(config, name):
+        elif is_whole(config, name):
             step = int(d.step or 1)
             values[name] = trial.suggest_int(name, int(d.low), int(d.high), step=step, log=d.log)
         else:
@@ -95,7 +95,7 @@ def centre(space: Space, config: type[Config]) -> dict[str, Any]:
     for name, d in space.items():
         if isinstance(d, Range):
             middle = math.sqrt(d.low * d.high) if d.log else (d.low + d.high) / 2
-            values[name] = round(middle) if _is_whole(config, name) else middle
+            values[name] = round(middle) if is_whole(config, name) else middle
         else:
             values[name] = d[0] if isinstance(d, list) else d
     return values
@@ -106,7 +106,7 @@ def largest(space: Space, config: type[Config]) -> dict[str, Any]:
     counts = {
         name: d.high if isinstance(d, Range) else max(d)
         for name, d in space.items()
-        if _is_whole(config, name) and isinstance(d, Range | list)
+        if is_whole(config, name) and isinstance(d, Range | list)
     }
     return centre(space, config) | counts
 
@@ -128,7 +128,7 @@ def change_space(
     return changed
 
 
-def _is_whole(config: type[Config], name: str) -> bool:
+def is_whole(config: type[Config], name: str) -> bool:
     return config.model_fields[name].annotation is int
 
 
@@ -152,7 +152,7 @@ def _dimension(name: str, change: Any, default: Any, config: type[Config]) -> An
     if wanted.log and (wanted.low <= 0 or wanted.step is not None):
         raise InputError("a log range needs a positive low, and no step")
     if wanted.step is not None and (
-        wanted.step <= 0 or (_is_whole(config, name) and wanted.step % 1)
+        wanted.step <= 0 or (is_whole(config, name) and wanted.step % 1)
     ):
         raise InputError(f"{wanted.step} is not a possible step")
     return wanted if wanted.low < wanted.high else wanted.low

@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from codes_core.data.options import DataOptions
-from codes_core.schema import Duration, Record, split_commas
+from codes_core.errors import InputError
+from codes_core.schema import Duration, Latency, Record, split_commas
+from codes_core.search.front import Bounds
 from codes_core.surrogates.registry import BUILT_IN, PAPER_LABELS, architecture_name
 
 MAX_TRIALS = 100_000
@@ -44,6 +46,20 @@ class RunSpec(Record):
         return share
 
 
+class Deployment(Record):
+    """How the simulation will call the model, which is how trials are timed."""
+
+    device: Literal["cpu", "gpu"] | None = Field(None, description="Default: the one that trains")
+    batch_size: int = Field(4096, ge=1, le=2**20, description="Rows per call")
+
+
+class Extension(Record):
+    """More for a finished tuning. It ends at whichever of the two comes first."""
+
+    trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="More for each study")
+    budget: Duration | None = Field(None, description="More wall time")
+
+
 class TuningSpec(RunSpec):
     trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="Per study")
     trial_time: Duration | None = Field(None, description="Of a typical trial, without epochs")
@@ -51,18 +67,49 @@ class TuningSpec(RunSpec):
     objective: Literal["pareto", "error"] = Field(
         "pareto", description="LAE99 and latency with NSGA-II, or LAE99 with TPE and Hyperband"
     )
+    max_error: float | None = Field(None, gt=0, description="Choose the fastest under this LAE99")
+    max_latency: Latency | None = Field(None, description="Choose the most accurate under this")
+    deploy: Deployment = Deployment()
+    sampler: Literal["nsga2", "tpe"] = "nsga2"
+    pruning: bool = True
+    warm_start: bool = True
+    stall: int | None = Field(
+        None, ge=2, le=MAX_TRIALS, description="End a study once so many trials add under 1%"
+    )
     population: int | None = Field(None, ge=2, le=1000)
     spaces: dict[str, dict[str, Any]] = Field(
         {}, description="Changes to the search space, by architecture or under `all`"
     )
 
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(max_error=self.max_error, max_latency=self.max_latency)
+
+    @property
+    def is_default_search(self) -> bool:
+        return (self.protocol, self.objective) == ("default", "pareto")
+
+    def check(self) -> None:
+        """Refuse fields that do not go together."""
+        if self.epochs and self.trial_time:
+            raise InputError("give either epochs or trial_time", "trial_time")
+        if self.sampler != "nsga2" and not self.is_default_search:
+            raise InputError("the paper's protocol and one objective have their own", "sampler")
+        if self.protocol == "paper" and self.deploy.batch_size != Deployment().batch_size:
+            raise InputError("the paper's protocol times training batches", "deploy.batch_size")
+        if self.deploy.device == "gpu" and self.gpus_per_trial == 0:
+            raise InputError("timing on a GPU needs gpus_per_trial above 0", "deploy.device")
+
     def with_defaults(self) -> TuningSpec:
         paper = self.protocol == "paper"
+        needs_gpu = self.deploy.device == "gpu"
         bounded = paper or self.trials or self.epochs or self.budget
         return self.model_copy(
             update={
                 "architectures": self.architectures
                 or list(PAPER_LABELS.values() if paper else BUILT_IN),
                 "budget": self.budget if bounded else DEFAULT_BUDGET,
+                "gpus_per_trial": self.gpus_per_trial
+                or (1.0 if needs_gpu else self.gpus_per_trial),
             }
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +25,25 @@ def paper_training(architecture: str) -> dict[str, Any]:
     return {name: value for name, value in _PAPER_TRAINING.items() if name in fields}
 
 
+@cache
+def _published() -> dict[str, dict[str, dict[str, Any]]]:
+    return json.loads(Path(__file__).with_name("presets.json").read_text())
+
+
+def presets_of(architecture: str) -> list[dict[str, Any]]:
+    return [preset(name, architecture) for name, by in _published().items() if architecture in by]
+
+
 def preset(dataset: str, architecture: str) -> dict[str, Any]:
     """The configuration that the paper chose for one of its four datasets."""
     architecture = architecture_name(architecture)
-    published = json.loads(Path(__file__).with_name("presets.json").read_text())
+    published = _published()
     name = match_name(dataset, published)
     if name is None:
         raise InputError(unknown("preset", dataset, published))
     if architecture not in published[name]:
         raise InputError(f"the paper has no configuration for {architecture}", "preset")
-    values = published[name][architecture]
+    values = dict(published[name][architecture])
     if "eta_min" in values:  # published as an absolute rate, which could exceed the first one
         values["eta_min"] = min(1.0, values["eta_min"] / values["learning_rate"])
     return paper_training(architecture) | values

@@ -1,75 +1,26 @@
-"""What a worker does in one call: a stretch of a trial, or a measurement of the step time."""
+"""Tasks that train: a stretch of a trial, or a measurement of the step time."""
 
 from __future__ import annotations
 
+import copy
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
-import torch
-
-from codes_core.data.dataset import Thinning
-from codes_core.errors import Diverged
+from codes_core.data.dataset import Dataset, Thinning
 from codes_core.evaluation.errors import Metrics, error_metrics
-from codes_core.evaluation.latency import row_latency, trajectory_latency
+from codes_core.evaluation.latency import LATENCY_ROWS, QUICK_SECONDS, time_rows, trajectory_latency
 from codes_core.model import Model
 from codes_core.model_file import model_bytes
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
+from codes_core.training.task import Host, Outcome, Task
 from codes_core.training.trainer import Trainer
 
+_LATENCY_TOLERANCE = 1.1
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
-
-
-@dataclass
-class Outcome:
-    """At most one of `error`, `checkpoint`, `model` and `content` is set."""
-
-    seconds: float = 0.0  # all of the worker's time
-    training_seconds: float = 0.0  # in training steps, over all of the trial's segments
-    step: int = 0
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    error: str | None = None
-    checkpoint: bytes | None = None
-    model: bytes | None = None
-    content: bytes | None = None  # of a file that a task other than a training makes
-    metrics: Metrics = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Host:
-    """The worker that a task runs on."""
-
-    gate: DeviceGate = field(default_factory=DeviceGate)
-    wants_it_back: Callable[[], bool] = bool
-
-
-@dataclass(frozen=True)
-class Task:
-    needs_test: ClassVar[bool] = False  # only these get the test split
-
-    @property
-    def seconds(self) -> float:
-        """How long it means to work."""
-        return 0.0
-
-    def run(self, problem: Problem, host: Host) -> Outcome:
-        """A task that diverges, raises or runs out of memory says so, and harms no other."""
-        start = time.perf_counter()
-        try:
-            outcome = self._run(problem, host)
-        except Diverged as error:
-            outcome = Outcome(error=f"diverged: {error}")
-        except Exception as error:
-            outcome = Outcome(error=_describe(error))
-        outcome.seconds = time.perf_counter() - start
-        return outcome
-
-    def _run(self, problem: Problem, host: Host) -> Outcome:
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -103,6 +54,26 @@ class Probe(Training):
 
 
 @dataclass(frozen=True)
+class Timing:
+    """How to measure a trial's latency."""
+
+    device: str = "cpu"
+    rows: int = LATENCY_ROWS
+    seconds: float = QUICK_SECONDS
+    as_the_paper: bool = False
+    max_latency: float | None = None
+
+    def measure(self, model: Model, dataset: Dataset, gate: DeviceGate, seconds: float) -> Metrics:
+        if model.device.type != self.device:
+            model = copy.deepcopy(model).to(self.device)
+        with gate.hold(alone=self.device == "cuda"):
+            if self.as_the_paper:
+                return {"latency": trajectory_latency(model, dataset.validation, dataset.times)}
+            reading = time_rows(model, dataset.validation, dataset.times, self.rows, seconds)
+        return {"latency": reading.seconds, "reference_seconds": reading.reference}
+
+
+@dataclass(frozen=True)
 class Segment(Training):
     """Trains from a checkpoint to the next rung, to the end, or for `max_seconds`."""
 
@@ -111,7 +82,9 @@ class Segment(Training):
     max_seconds: float = math.inf
     rungs: tuple[float, ...] = ()  # shares of `total_steps`
     runtime_limit: RuntimeLimit | None = None
-    time_trajectories: bool = False
+    # None on a worker with the wrong device, which then gives a checkpoint even at the end.
+    timing: Timing | None = Timing()
+    time_early: bool = False
     thinning: Thinning = field(default_factory=Thinning)
     scored: bool = True  # on the validation split, at the end
     is_last: bool = False  # after `max_seconds`, give the model as it is
@@ -125,43 +98,59 @@ class Segment(Training):
         trainer = self._trainer(problem.thinned(self.thinning), self.total_steps)
         if self.checkpoint is not None:
             trainer.restore(self.checkpoint)
-        rungs = (share * self.total_steps for share in self.rungs)
-        rung = next((step for step in rungs if step > trainer.step), math.inf)
+        # Where no operation depends on a value, the latency is known before any training.
+        fixed = trainer.model.network.fixed_graph
+        early = self._early_latency(trainer, host.gate) if fixed else {}
+        if not self._is_too_slow(early):
+            self._train(trainer, host, deadline)
+        outcome = Outcome(training_seconds=trainer.seconds, step=trainer.step, curve=trainer.curve)
+        ends = trainer.done or (self.is_last and time.perf_counter() >= deadline)
+        if ends and not self.scored:
+            outcome.model = model_bytes(trainer.result())
+        elif ends and self.timing is not None:
+            outcome.model, outcome.metrics = self._score(trainer, self.timing, host.gate)
+        else:
+            outcome.checkpoint = trainer.checkpoint()
+            outcome.metrics = early if fixed else self._early_latency(trainer, host.gate)
+            outcome.too_slow = self._is_too_slow(early)
+        return outcome
+
+    def _early_latency(self, trainer: Trainer, gate: DeviceGate) -> Metrics:
+        if not self.time_early or self.timing is None:
+            return {}
+        timing, model, dataset = self.timing, trainer.model, trainer.problem.dataset
+        found = timing.measure(model, dataset, gate, QUICK_SECONDS)
+        # A verdict needs the careful timing.
+        return (
+            timing.measure(model, dataset, gate, timing.seconds)
+            if self._is_too_slow(found)
+            else found
+        )
+
+    def _is_too_slow(self, metrics: Metrics) -> bool:
+        limit = self.timing and self.timing.max_latency
+        return bool(limit) and (metrics.get("latency") or 0) > _LATENCY_TOLERANCE * (limit or 0)
+
+    def _train(self, trainer: Trainer, host: Host, deadline: float) -> None:
+        passed = max((point["step"] for point in trainer.curve), default=0)
+        share = next((s for s in self.rungs if s * self.total_steps > passed), math.inf)
         while not trainer.done:
             with host.gate.hold(alone=False):
                 at_point = trainer.advance(min(deadline, time.perf_counter() + _SLICE_SECONDS))
-            is_up = time.perf_counter() >= deadline or host.wants_it_back()
-            if is_up or (at_point and self._is_decision(trainer, rung)):
-                break
-        outcome = Outcome(training_seconds=trainer.seconds, step=trainer.step, curve=trainer.curve)
-        if trainer.done or (self.is_last and time.perf_counter() >= deadline):
-            outcome.model, outcome.metrics = self._score(trainer, host.gate)
-        else:
-            outcome.checkpoint = trainer.checkpoint()
-        return outcome
+                if share * self.total_steps <= trainer.step < self.total_steps and at_point:
+                    trainer.curve[-1] |= {"rung": share, "lae99": trainer.tail_error()}
+                    return
+            limit = self.runtime_limit if at_point else None
+            if limit is not None and limit.objection(trainer.curve[-1], self.total_steps):
+                return
+            if time.perf_counter() >= deadline or host.wants_it_back():
+                return
 
-    def _is_decision(self, trainer: Trainer, rung: float) -> bool:
-        limit = self.runtime_limit
-        too_slow = limit is not None and limit.objection(trainer.curve[-1], self.total_steps)
-        return trainer.step >= rung or bool(too_slow)
-
-    def _score(self, trainer: Trainer, gate: DeviceGate) -> tuple[bytes, Metrics]:
+    def _score(self, trainer: Trainer, timing: Timing, gate: DeviceGate) -> tuple[bytes, Metrics]:
         model, dataset = trainer.result(), trainer.problem.dataset
-        if not self.scored:
-            return model_bytes(model), {}
         with gate.hold(alone=False):
             metrics = error_metrics(model, dataset.validation, dataset.times)
-        latency = trajectory_latency if self.time_trajectories else row_latency
-        with gate.hold(alone=True):
-            metrics["latency"] = latency(model, dataset.validation, dataset.times)
+        metrics |= timing.measure(model, dataset, gate, timing.seconds)
         metrics["parameter_count"] = model.parameter_count
         model.history["validation"] = metrics
         return model_bytes(model), metrics
-
-
-def _describe(error: Exception) -> str:
-    text = " ".join(str(error).split())[:400]
-    # torch's CPU allocator raises a plain RuntimeError.
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
-        return f"out of memory: {text}"
-    return f"{type(error).__name__}: {text}"

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
-from codes_core.evaluation.errors import finite, mean_errors
-from codes_core.evaluation.latency import synchronise
+from codes_core.evaluation.errors import Errors, finite, mean_errors
+from codes_core.evaluation.predictions import feed
+from codes_core.evaluation.stopwatch import synchronise
 from codes_core.model import Model
 from codes_core.surrogates.criterion import Criterion
 from codes_core.tensor_file import pack, unpack
@@ -31,6 +32,7 @@ from codes_core.training.problem import Problem
 
 CHECKPOINT_VERSION = 1
 FEWEST_CURVE_POINTS = 8
+_RUNG_TRAJECTORIES = 32
 _MONITOR_SHARE = 0.01  # rows scored for a point of a short run's curve, per row trained on
 
 
@@ -146,6 +148,14 @@ class Trainer:
                 "mae": finite(mae),
             }
         )
+
+    def tail_error(self) -> float:
+        """The LAE99 as it is now, on a fixed part of the validation split."""
+        dataset, errors = self.problem.dataset, Errors(self.model)
+        sample = dataset.validation[:: math.ceil(len(dataset.validation) / _RUNG_TRAJECTORIES)]
+        with averaged_weights(self._optimiser):
+            feed(self.model, sample, dataset.times, errors)
+        return float(errors.distribution.percentiles(99)[0])
 
     def result(self) -> Model:
         """A copy of the model with the weights to score and save."""

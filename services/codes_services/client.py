@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 
@@ -86,8 +86,8 @@ class Client:
         """A tuning or a benchmark."""
         return self.request("GET", _path(run_id))
 
-    def pareto(self, tuning_id: str) -> Json:
-        return self.request("GET", f"{_path(tuning_id)}/pareto")
+    def pareto(self, tuning_id: str, bounds: Json | None = None) -> Json:
+        return self.request("GET", f"{_path(tuning_id)}/pareto", params=bounds)
 
     def trials(self, study_id: int) -> list[Json]:
         trials, path = [], f"/v1/studies/{study_id}/trials"
@@ -101,11 +101,14 @@ class Client:
         """Pause, cancel or resume."""
         return self.request("POST", f"{_path(run_id)}/{action}")
 
+    def extend(self, tuning_id: str, more: Json) -> Json:
+        return self.request("POST", f"{_path(tuning_id)}/extend", json=more)
+
     def delete(self, run_id: str) -> None:
         self.request("DELETE", _path(run_id))
 
-    def pull(self, tuning_id: str, target: Path) -> None:
-        self.download(f"{_path(tuning_id)}/model", target)
+    def pull(self, tuning_id: str, target: Path, bounds: Json | None = None) -> None:
+        self.download(f"{_path(tuning_id)}/model?{urlencode(bounds or {})}", target)
 
     def watch(self, run_id: str) -> Iterator[Json]:
         """A run whenever it changes, until it stops running."""

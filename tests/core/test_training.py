@@ -7,14 +7,16 @@ import torch
 
 from codes_core.errors import Diverged
 from codes_core.evaluation.errors import mean_errors
-from codes_core.search.pruning import RuntimeLimit, hyperband_rungs
+from codes_core.search.halving import RUNGS
+from codes_core.search.pruning import RuntimeLimit
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.criterion import Criterion
 from codes_core.training.batches import ShuffledEpochs
 from codes_core.training.fit import fit
 from codes_core.training.gate import DeviceGate
 from codes_core.training.optimisers import learning_rate
-from codes_core.training.segment import Host, Segment
+from codes_core.training.segment import Segment
+from codes_core.training.task import Host
 from codes_core.training.trainer import Trainer
 
 SMALL = {
@@ -156,7 +158,7 @@ def test_divergence_is_an_error_of_its_own(problem):
 def test_segments_end_at_rungs_and_chain_to_the_same_model(problem):
     steps, checkpoint = [], None
     while not steps or checkpoint:
-        segment = Segment("fcnn", SMALL, 0, 80, checkpoint, rungs=hyperband_rungs())
+        segment = Segment("fcnn", SMALL, 0, 80, checkpoint, rungs=RUNGS)
         outcome = segment.run(problem, Host())
         steps.append(outcome.step)
         checkpoint = outcome.checkpoint

@@ -9,13 +9,15 @@ import pytest
 import codes_core
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Conclude, Examine, Gauge
-from codes_core.training.segment import Outcome, Segment
+from codes_core.training.segment import Segment
+from codes_core.training.task import Outcome
 from codes_services.coordinator.benchmark_run import BenchmarkRun
 from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.store.benchmarks import create_benchmark, trainings_of
 from codes_services.store.runs import find_run, list_runs
 from codes_services.store.tables import BenchmarkRow
 from tests.support.processes import Command, codes_json, wait_for
+from tests.support.simulated import DEVICES
 
 
 def launch(db, **fields):
@@ -42,7 +44,7 @@ def drive(run, result=made_up):
     """Two workers on a made-up clock. Returns the tasks."""
     out, tasks = [], []
     while not run.ended:
-        while len(out) < 2 and (job := run.next_job()):
+        while len(out) < 2 and (job := run.next_job(DEVICES)):
             answer = result(job.task)
             out.append((run.row.elapsed + getattr(answer, "seconds", 0), job, answer))
             tasks.append(job.task)

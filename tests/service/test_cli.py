@@ -58,12 +58,8 @@ def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file,
     assert tuning.state == "paused"
     assert f"codes resume {tuning.id}" in tune.log.read_text()
     resumed = codes_json("resume", tuning.id, env=env)
-    assert resumed["studies"][0]["trials"] == {
-        "running": 0,
-        "complete": 8,
-        "pruned": 0,
-        "failed": 0,
-    }
+    counts = resumed["studies"][0]["trials"]
+    assert (counts["complete"] + counts["pruned"], sum(counts.values())) == (8, 8)
     assert page_of_trials(db, 1)[0].latency == before.latency
 
 

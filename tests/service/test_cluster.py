@@ -39,7 +39,7 @@ def service(postgres, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tuning(service):
-    return service.run(dataset="decay", trials=6, epochs=20)
+    return service.run(dataset="decay", trials=6, epochs=20, pruning=False)
 
 
 def point(trial):
@@ -151,7 +151,7 @@ def test_a_trial_that_diverges_raises_or_runs_out_of_memory_fails_alone(service)
         "memory": "out of memory",
     }
     spaces = {"faulty": {"fault": ["none", *causes]}}
-    spec = {"trials": 16, "epochs": 1, "population": 16, "spaces": spaces}
+    spec = {"trials": 16, "epochs": 1, "pruning": False, "spaces": spaces}
     ended = service.run(dataset="decay", architectures=["faulty"], **spec)
     trials = service.client.trials(ended["studies"][0]["id"])
     assert ended["state"] == "completed"

@@ -1,6 +1,9 @@
 import pytest
 
+from codes_services.store.tunings import find_tuning
 from tests.support.datasets import decay, write
+from tests.support.processes import codes_json, wait_for
+from tests.support.simulated import SimulatedCluster, coordinating, queue
 
 
 @pytest.mark.parametrize(
@@ -62,6 +65,24 @@ def test_a_tuning_moves_between_states_as_asked(api):
     assert 'codes_tunings{state="cancelled"} 1.0' in api.get("/metrics").text
     assert api.delete(path).status_code == 204
     assert api.get(path).status_code == api.get(f"{study}/trials").status_code == 404
+
+
+def test_bounds_choose_a_model_over_rest_and_the_command_line(api, db, env, tmp_path):
+    spaces = {"fcnn": {"hidden_width": [20, 40, 80], "learning_rate": 0.01}}
+    tuning = queue(db, trials=9, trial_time="10s", pruning=False, spaces=spaces)
+    with coordinating(db, SimulatedCluster(1, lambda job: 0)):
+        wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
+    path = f"/v1/tunings/{tuning}"
+    for bounds, width in (({"max_latency": "500ns"}, 40), ({"max_error": 0.6}, 20)):
+        best = api.get(f"{path}/pareto", params=bounds).json()["within_bounds"]
+        assert best["config"]["hidden_width"] == width
+    pulled = codes_json("pull", tuning, "--max-latency=0.5us", "--out", tmp_path / "m", env=env)
+    assert pulled["chosen"]["config"]["hidden_width"] == 40
+    refused = api.get(f"{path}/model", params={"max_latency": "1ns"})
+    assert (refused.status_code, "its front runs from" in refused.text) == (404, True)
+    assert api.get(f"{path}/pareto?max_latency=2").json()["field"] == "max_latency"
+    assert api.post(f"{path}/extend", json={}).status_code == 422
+    assert api.post(f"{path}/extend", json={"trials": 2}).json()["spec"]["trials"] == 11
 
 
 def test_health_and_documentation(api):

@@ -5,16 +5,19 @@ import math
 import optuna
 import pytest
 
-from codes_core.search.spec import TuningSpec
-from codes_core.training.segment import Outcome, Probe
+from codes_core.search.front import Bounds
+from codes_core.search.spec import Extension, TuningSpec
+from codes_core.training.segment import Probe
+from codes_core.training.task import Outcome
 from codes_services.controller import present
 from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.coordinator.search import Search
 from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.store.datasets import find_dataset
+from codes_services.store.errors import Conflict
 from codes_services.store.trials import page_of_trials
-from codes_services.store.tunings import create_tuning, find_tuning
-from tests.support.simulated import outcome, queue
+from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning
+from tests.support.simulated import DEVICES, outcome, queue
 
 CLUSTER = Resources(((4, 0),))
 
@@ -33,7 +36,7 @@ def drive(run, workers=1, result=outcome):
     """Keep `workers` jobs out, and let the one that was sent first end first."""
     jobs = []
     while not run.ended:
-        while len(jobs) < workers and (job := run.next_job()):
+        while len(jobs) < workers and (job := run.next_job(DEVICES)):
             jobs.append(job)
         if jobs:
             job = jobs.pop(0)
@@ -54,31 +57,109 @@ def test_the_trial_count_is_exact(db, workers):
     assert [t.number for t in trials(db, tuning.studies[0])] == list(range(7))
 
 
-def test_offspring_are_bred_from_earlier_trials_under_default_settings(db):
-    tuning = drive(launch(db, budget="1m"), workers=4)
-    study = tuning.studies[0]
-    drawn = [trial.params for trial in trials(db, study)]
-    # A random draw of a real number never repeats, so an equal one was inherited.
-    real = ("learning_rate", "weight_decay", "smooth_l1_beta")
-    bred = [
-        any(child[name] == earlier[name] for earlier in drawn[:n] for name in real)
-        for n, child in enumerate(drawn)
-    ]
-    assert not any(bred[: study.plan["population"]])
-    assert sum(bred) > 0.6 * len(drawn)
-    assert len({tuple(sorted(params.items())) for params in drawn}) == len(drawn)
-    off = [abs(math.log(params["learning_rate"] / 0.01)) for params in drawn]
-    assert sum(off[-10:]) < sum(off[:10])
+def test_the_default_search_learns_prunes_and_repeats_nothing(db):
+    tuning = drive(launch(db, budget="2m"), workers=4)
+    ended = trials(db, tuning.studies[0])
+    assert len({tuple(sorted(trial.params.items())) for trial in ended}) == len(ended)
+    off = [abs(math.log(trial.params["learning_rate"] / 0.01)) for trial in ended]
+    assert sum(off[-10:]) < 0.6 * sum(off[:10])
+    pruned = [trial for trial in ended if "of its length" in trial.reason]
+    assert pruned
+    assert all(t.state == "pruned" and t.lae99 is None and t.step < t.total_steps for t in pruned)
+    front = present.tuning_pareto(db, find_tuning(db, tuning.id), Bounds()).front
+    assert all(trial.step == trial.total_steps for trial in front)
+    assert min(trial.config["hidden_width"] for trial in front) == 32
 
 
-def test_a_free_worker_breeds_while_earlier_trials_still_run(db):
-    run = launch(db, trials=20, epochs=1, population=3)
-    jobs = [run.next_job() for _ in range(6)]
-    for job in jobs[3:]:
+def test_tpe_is_an_option(db):
+    tuning = drive(launch(db, trials=25, epochs=1, sampler="TPE", pruning=False))
+    assert tuning.studies[0].trials["complete"] == 25
+
+
+@pytest.mark.parametrize(
+    ("bound", "width"), [({"max_latency": "0.6 µs"}, 60), ({"max_error": 0.2}, 50)]
+)
+def test_bounds_steer_the_search_and_the_choice(db, bound, width):
+    spaces = {"fcnn": {"hidden_width": {"low": 16, "high": 512}, "learning_rate": 0.01}}
+    tuning = drive(launch(db, trials=40, trial_time="10s", spaces=spaces, **bound))
+    assert tuning.chosen.config["hidden_width"] == pytest.approx(width, rel=0.2)
+    assert tuning.spec.bounds.allow(tuning.chosen)
+    later = [trial.config["hidden_width"] for trial in trials(db, tuning.studies[0])[10:]]
+    assert sum(10 / w <= 0.2 if "max_error" in bound else w <= 64 for w in later) > 20
+
+
+def test_bounds_that_nothing_meets_are_named(db):
+    tuning = drive(launch(db, trials=3, epochs=1, max_error=1e-9))
+    assert "meets max_error" in tuning.chosen.note
+
+
+def test_a_later_tuning_starts_from_the_earlier_front(db):
+    first = drive(launch(db, trials=20, epochs=1))
+    front = present.tuning_pareto(db, find_tuning(db, first.id), Bounds()).front
+    second = drive(launch(db, trials=6, epochs=1, warm_start=True))
+    started = [trial.params for trial in trials(db, second.studies[0])]
+    assert started[0] == pytest.approx(front[0].params)
+    assert any(params == pytest.approx(front[-1].params) for params in started)
+    assert any(params["learning_rate"] == pytest.approx(6e-3) for params in started)  # the default
+
+
+def test_an_architecture_that_adds_nothing_loses_its_share(db):
+    def multionet_is_worse(task):
+        result = outcome(task)
+        if task.architecture == "multionet":
+            result.metrics = {k: v * (9 if k[:2] == "la" else 1) for k, v in result.metrics.items()}
+        return result
+
+    tuning = drive(launch(db, budget="5m", architectures="fcnn,mon"), 2, multionet_is_worse)
+    assert 0.1 < tuning.studies[1].seconds / tuning.studies[0].seconds < 0.3
+
+
+def test_a_study_that_stalls_ends_and_says_so(db):
+    tuning = drive(launch(db, trials=1000, epochs=1, stall=10))
+    assert 10 < sum(tuning.studies[0].trials.values()) < 200
+    assert "last 10 trials added under 1%" in tuning.studies[0].reason
+    assert tuning.reason == "the hypervolume of fully_connected stalled"
+
+
+def test_a_completed_tuning_is_extended(any_db):
+    first = drive(launch(any_db, trials=2, epochs=1))
+    extend_tuning(any_db, first.id, Extension(trials=20))
+    with pytest.raises(Conflict, match="this one is queued"):
+        extend_tuning(any_db, first.id, Extension(trials=20))
+    second = drive(reload(any_db, first.id))
+    assert sum(second.studies[0].trials.values()) == 22
+    assert second.chosen.model.lae99 < first.chosen.model.lae99
+    assert second.chosen.model.study_id == second.final_training.id != first.final_training.id
+    extend_tuning(any_db, first.id, Extension(budget="20s"))
+    third = drive(reload(any_db, first.id))
+    assert 15 < third.elapsed - second.elapsed < 22
+    assert sum(third.studies[0].trials.values()) > 30
+
+
+def test_one_kind_of_device_times_every_trial(db):
+    run, other = launch(db, trials=9, epochs=1, pruning=False), {"cpu": "another"}
+    first = run.next_job(DEVICES)
+    first.on_result(outcome(first.task), 0.0)
+    while job := run.next_job(other):
+        assert job.task.timing is None
         job.on_result(outcome(job.task), 0.0)
-    parents = {job.task.config["learning_rate"] for job in jobs[3:]}
-    children = [run.next_job().task.config["learning_rate"] for _ in range(8)]
-    assert sum(rate in parents for rate in children) >= 4
+    run.tick(Resources(((4, 0),), frozenset(other.values())), lambda gpus: None)
+    assert run.row.reason == "waiting for a worker with made up, which times this tuning"
+    assert [t.state for t in trials(db, run.studies[0].row)] == ["complete"] + ["running"] * 4
+    tuning = drive(reload(db, run.row.id))
+    assert (tuning.timed_on, tuning.studies[0].trials["complete"]) == ("made up", 9)
+
+
+def test_latencies_are_scaled_by_the_reference_network(db):
+    slowness = iter([1.0, 1.5, 0.9, 1.0])
+
+    def on_a_moody_core(task):
+        result, factor = outcome(task), next(slowness)
+        result.metrics |= {"latency": 1e-6 * factor, "reference_seconds": 1e-3 * factor}
+        return result
+
+    tuning = drive(launch(db, trials=3, epochs=1, pruning=False), result=on_a_moody_core)
+    assert [trial.latency for trial in trials(db, tuning.studies[0])] == pytest.approx([1e-6] * 3)
 
 
 def test_the_budget_covers_the_search_and_the_longer_training(db):
@@ -86,7 +167,6 @@ def test_the_budget_covers_the_search_and_the_longer_training(db):
     assert 90 < tuning.elapsed < 110  # on the made-up clock
     assert tuning.chosen.model.total_steps > 3 * tuning.chosen.total_steps
     assert tuning.chosen.model.config == tuning.chosen.config
-    assert tuning.studies[0].seconds == pytest.approx(tuning.studies[1].seconds, rel=0.2)
 
 
 def test_a_model_that_cannot_be_iterated_is_not_chosen(db):

@@ -16,7 +16,7 @@ from codes_services.store.runs import change_run, request
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import find_tuning
 from tests.support.processes import wait_for
-from tests.support.simulated import SimulatedCluster, coordinating, queue
+from tests.support.simulated import DEVICES, SimulatedCluster, coordinating, queue
 
 
 @pytest.mark.parametrize("slots", [1, 5])
@@ -46,7 +46,7 @@ def test_workers_that_cannot_start_give_the_reason(db):
     tuning = queue(db, trials=1, epochs=1)
     with coordinating(db, SimulatedCluster(1, lambda job: 0, Lost("no CUDA driver"))) as cluster:
         wait_for(lambda: "no CUDA driver" in (find_tuning(db, tuning).reason or ""), "the reason")
-        cluster.started = "node"
+        cluster.started = ("node", DEVICES)
         wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
 
 
@@ -67,7 +67,9 @@ def test_two_coordinators_start_together_on_an_empty_database(postgres, tmp_path
             with coordinating(db, SimulatedCluster(3, lambda job: 0.01)) as cluster:
                 wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
                 together.wait()
-                return len(cluster.spans), [len(page_of_trials(db, study)) for study in (1, 2)]
+                return len(cluster.trial_starts), [
+                    len(page_of_trials(db, study)) for study in (1, 2)
+                ]
 
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(start, range(2))) == [(0, [9, 9]), (20, [9, 9])]

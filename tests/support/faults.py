@@ -8,7 +8,8 @@ import pytest
 
 from codes_core.data.hdf5 import read_dataset
 from codes_core.training.problem import Problem
-from codes_core.training.segment import Host, Segment
+from codes_core.training.segment import Segment
+from codes_core.training.task import Host
 from codes_services.errors import ServiceError
 from codes_services.settings import Settings
 from codes_services.store.database import Database
@@ -32,7 +33,7 @@ IMPATIENT_RAY = {
 
 
 def slow_spec(trials=2, steps=300, **changes):
-    """An epoch is one step. Draws are independent, so the order of results does not matter."""
+    """An epoch is one step."""
     space = {
         "step_seconds": STEP_SECONDS,
         "batch_size": 5000,
@@ -44,7 +45,8 @@ def slow_spec(trials=2, steps=300, **changes):
         "architectures": ["faulty"],
         "trials": trials,
         "epochs": steps,
-        "population": 1000,
+        "pruning": False,
+        "warm_start": False,
         "spaces": {"faulty": space | changes},
     }
 

@@ -144,6 +144,7 @@ class Backend:
             check_reachable(spec.join, "CODES_RAY_ADDRESS")
         self._node = self._node or Node(spec, self._settings.home / "logs")
         environment = self._settings.environment() | ray_environment(spec.token, spec.loopback)
+        environment["OMP_NUM_THREADS"] = "1"  # its matrices are small, and the cores are for trials
         coordinator = subprocess.Popen(
             [sys.executable, "-P", "-m", "codes_services.coordinator", *self._arguments],
             stdin=subprocess.PIPE,

@@ -36,6 +36,8 @@ def list_tunings(
 def show(
     tuning: options.RunName,
     trials: Annotated[bool, typer.Option("--trials", help="Also each trial and its end.")] = False,
+    max_error: options.MaxError = None,
+    max_latency: options.MaxLatency = None,
     as_json: options.AsJson = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -48,9 +50,14 @@ def show(
         if is_benchmark(found["id"]):
             return render.print_json(found) if as_json else render.benchmark(found, None)
         listed = [t for s in found["studies"] for t in client.trials(s["id"])] if trials else []
-        if as_json:
-            return render.print_json(found | ({"trials": listed} if trials else {}))
-        render.result(found, client.pareto(found["id"]))
+        bounds = options.given(max_error=max_error, max_latency=max_latency)
+        pareto = client.pareto(found["id"], bounds)
+    if as_json:
+        within = {"within_bounds": pareto["within_bounds"]} if bounds else {}
+        return render.print_json(found | within | ({"trials": listed} if trials else {}))
+    render.result(found, pareto)
+    if bounds:
+        render.out.print(f"\n{render.within_bounds(pareto['within_bounds'])}")
     if trials:
         rows = (
             [
@@ -105,6 +112,8 @@ def delete(
 def pull(
     tuning: options.RunName,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
+    max_error: options.MaxError = None,
+    max_latency: options.MaxLatency = None,
     as_json: options.AsJson = False,
     home: options.Home = None,
     database_url: options.DatabaseUrl = None,
@@ -120,9 +129,13 @@ def pull(
                 return render.print_json({"report": str(out / "report.html")})
             return render.out.print(f"Saved to {out}")
         options.check_writable(out)
-        connection.client.pull(found["id"], out)
-    if found["chosen"] and found["chosen"]["note"]:
-        render.err.print(found["chosen"]["note"])
+        bounds = options.given(max_error=max_error, max_latency=max_latency)
+        connection.client.pull(found["id"], out, bounds)
+        chosen = found["chosen"]
+        if bounds:
+            chosen = connection.client.pareto(found["id"], bounds)["within_bounds"]
+    if note := render.within_bounds(chosen) if bounds else chosen["note"]:
+        render.err.print(note)
     if as_json:
-        return render.print_json({"model": str(out), "chosen": found["chosen"]})
+        return render.print_json({"model": str(out), "chosen": chosen})
     return render.out.print(f"Saved to {out}")

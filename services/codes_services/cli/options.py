@@ -41,6 +41,10 @@ RunName = Annotated[
 Architectures = Annotated[
     list[str] | None, typer.Option(metavar="A,B", help="Architectures. [default: all]")
 ]
+MaxError = Annotated[float | None, typer.Option(help="Take the fastest model under this LAE99.")]
+MaxLatency = Annotated[
+    str | None, typer.Option(help="Take the most accurate under this time per row, such as 2us.")
+]
 Seed = Annotated[int | None, typer.Option(help="[default: 42]")]
 Name = Annotated[str | None, typer.Option(help="A name to find it by.")]
 GpusPerTrial = Annotated[float | None, typer.Option(help="From 0 to 1.")]
@@ -93,8 +97,12 @@ def with_facts(
 ) -> Any:
     """The `data` section of a file, with the flags that describe a dataset."""
     names = parameter_names and [name.strip() for name in parameter_names.split(",")]
-    facts = given(time_unit=time_unit, parameter_names=names, temperature=temperature)
-    return (data or {}) | facts if isinstance(data, dict | None) else data
+    return merged(data, time_unit=time_unit, parameter_names=names, temperature=temperature)
+
+
+def merged(section: Any, **flags: Any) -> Any:
+    """A section of a file under its flags. One that is no mapping is left to be refused."""
+    return (section or {}) | given(**flags) if isinstance(section, dict | None) else section
 
 
 def check_writable(path: Path) -> None:

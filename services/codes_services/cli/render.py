@@ -168,7 +168,10 @@ def _front(tuning: Json, pareto: Json) -> None:
             ", ".join(marks),
         ]
 
-    out.print(f"\nPareto front (validation split, errors in {tuning['error_unit']})")
+    about = (
+        f"errors in {tuning['error_unit']} on the validation split; timed on {tuning['timed_on']}"
+    )
+    out.print(f"\nPareto front ({about})")
     header = ["Architecture", "Trial", "LAE99", "mLAE", "Rollout", "µs/row", "Weights", ""]
     out.print(table(header, map(row, pareto["front"])), soft_wrap=False)
     if figures := pareto["trade_off"]:
@@ -194,6 +197,18 @@ def _chosen(chosen: Json, unit: str) -> None:
     )
     if chosen["note"]:
         out.print(f"  {chosen['note']}")
+
+
+def within_bounds(trial: Json | None) -> str:
+    if trial is None:
+        return "No model is within the bounds."
+    from codes_core.search.front import is_stable
+
+    warning = "" if is_stable(trial["metrics"]) else " Its rollout is no better than copying."
+    return (
+        f"Within the bounds: {trial['architecture']} after {trial['total_steps']:,} steps, with "
+        f"LAE99 {number(trial['lae99'])} at {number(trial['latency'] * 1e6)} µs per row.{warning}"
+    )
 
 
 def next_steps(console: Console, model: str, dataset: str, has_parameters: bool) -> None:

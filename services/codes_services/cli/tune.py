@@ -33,6 +33,18 @@ def tune(
     objective: Annotated[
         str | None, typer.Option(help="pareto (error and latency), or error (TPE and Hyperband).")
     ] = None,
+    max_error: options.MaxError = None,
+    max_latency: options.MaxLatency = None,
+    deploy_on: Annotated[
+        str | None, typer.Option(help="cpu or gpu, for timing. [default: what trains]")
+    ] = None,
+    deploy_batch: Annotated[
+        int | None, typer.Option(help="Rows per call, for timing. [default: 4096]")
+    ] = None,
+    sampler: Annotated[str | None, typer.Option(help="nsga2, or Optuna's tpe.")] = None,
+    stall: Annotated[
+        int | None, typer.Option(help="End a study once so many trials add under 1%.")
+    ] = None,
     spec: Annotated[Path | None, typer.Option(help="A YAML file; flags override it.")] = None,
     name: options.Name = None,
     gpus_per_trial: options.GpusPerTrial = None,
@@ -72,6 +84,11 @@ def tune(
         seed=seed,
         protocol=protocol,
         objective=objective,
+        max_error=max_error,
+        max_latency=max_latency,
+        deploy=options.merged(request.get("deploy"), device=deploy_on, batch_size=deploy_batch),
+        sampler=sampler,
+        stall=stall,
         name=name,
         gpus_per_trial=gpus_per_trial,
         data=options.with_facts(request.get("data"), time_unit, parameter_names, temperature),
@@ -112,3 +129,33 @@ def resume(
             finish_benchmark(connection, run, out, as_json, detach)
         else:
             finish_tuning(connection, run, run["dataset"], out, as_json, detach)
+
+
+def extend(
+    tuning: options.RunName,
+    trials: Annotated[int | None, typer.Option(help="More for each study.")] = None,
+    budget: Annotated[str | None, typer.Option(help="More wall time, such as 10m.")] = None,
+    workers: options.Workers = None,
+    out: Out = None,
+    detach: options.Detach = False,
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
+    ray_address: options.RayAddress = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """Give a completed tuning more trials or more time, and choose anew."""
+    from codes_services.cli.connection import connect
+    from codes_services.cli.follow import Follower
+    from codes_services.cli.results import finish_tuning
+
+    if out is not None:
+        options.check_writable(out)
+    with connect() as connection:
+        follower, found = (
+            Follower(connection, workers, detach, None),
+            connection.find(tuning, ["tunings"]),
+        )
+        run = connection.client.extend(found["id"], options.given(trials=trials, budget=budget))
+        finish_tuning(connection, follower.wait(run), run["dataset"], out, as_json, detach)

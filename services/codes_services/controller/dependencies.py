@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Path, Query, Request
 
+from codes_core.search.front import Bounds
 from codes_services.store.database import Database
 from codes_services.store.tables import StudyRow, TuningRow
 from codes_services.store.tunings import find_study, find_tuning
@@ -33,3 +34,4 @@ def _study(db: Db, id: Annotated[int, Path(ge=0, le=LARGEST_ID)]) -> StudyRow:
 
 StoredTuning = Annotated[TuningRow, Depends(_tuning)]
 StoredStudy = Annotated[StudyRow, Depends(_study)]
+Wanted = Annotated[Bounds, Query()]

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import Any, TypeVar
 
-from codes_core.search.front import knee, mean_trade_off, pareto_front, trade_off
+from codes_core.search.front import Bounds, knee, mean_trade_off, pareto_front, trade_off
 from codes_services.controller import views
 from codes_services.store.benchmarks import trainings_of
+from codes_services.store.choices import best_within
 from codes_services.store.database import Database
 from codes_services.store.runs import NO_COORDINATOR
 from codes_services.store.status import live_status
@@ -83,7 +84,8 @@ def _tuning(
         )
     return {
         "studies": [study for study in studies if study.stage != Stage.FINAL],
-        "final_training": next((s for s in studies if s.stage == Stage.FINAL), None),
+        "final_training": next((s for s in studies[::-1] if s.stage == Stage.FINAL), None),
+        "timed_on": row.timer and row.timer["device"],
         "chosen": chosen,
     }
 
@@ -118,26 +120,39 @@ def benchmarks(db: Database, rows: Sequence[BenchmarkRow]) -> list[views.Benchma
     ]
 
 
-def pareto(db: Database, studies: Sequence[StudyRow], completed: Sequence[Score]) -> views.Pareto:
-    front = [trial(views.Trial, row, studies) for row in find_trials(db, pareto_front(completed))]
-    if not front:
-        return views.Pareto(front=[], knee=None, most_accurate=None, trade_off=None)
-    best, bend = front[0], knee(front)
-    return views.Pareto(front=front, knee=bend, most_accurate=best, trade_off=trade_off(best, bend))
+def pareto(
+    db: Database,
+    studies: Sequence[StudyRow],
+    completed: Sequence[Score],
+    bounds: Bounds,
+    compared: Sequence[Score] | None = None,
+) -> views.Pareto:
+    """The front is that of `compared`, where those are fewer than `completed`."""
+    rows = find_trials(db, pareto_front(completed if compared is None else compared))
+    front = [trial(views.Trial, row, studies) for row in rows]
+    within = best_within(db, completed, bounds) if bounds else None
+    best, bend = (front[0], knee(front)) if front else (None, None)
+    return views.Pareto(
+        front=front,
+        knee=bend,
+        most_accurate=best,
+        trade_off=best and bend and trade_off(best, bend),
+        within_bounds=within and trial(views.Trial, within, studies),
+    )
 
 
-def tuning_pareto(db: Database, row: TuningRow) -> views.TuningPareto:
+def tuning_pareto(db: Database, row: TuningRow, bounds: Bounds) -> views.TuningPareto:
     """The later stage trains longer, so only the search's trials are compared."""
-    studies = [study for study in studies_of(db, row.id) if study.stage == Stage.SEARCH]
+    studies = studies_of(db, row.id)
     completed = scores(db, [study.id for study in studies])
     figures, on_a_front = {}, []
-    for study in studies:
+    for study in (study for study in studies if study.stage == Stage.SEARCH):
         front = pareto_front(score for score in completed if score.study_id == study.id)
         on_a_front += front
         if front and (figure := trade_off(front[0], knee(front))):
             figures[study.architecture] = figure
     return views.TuningPareto(
-        **dict(pareto(db, studies, on_a_front)),
+        **dict(pareto(db, studies, completed, bounds, on_a_front)),
         study_trade_offs=figures,
         mean_trade_off=mean_trade_off(list(figures.values())),
     )

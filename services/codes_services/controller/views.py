@@ -114,6 +114,7 @@ class Tuning(Run):
     studies: list[Study]
     final_training: Study | None = Field(description="The longer run of the chosen configuration")
     chosen: Chosen | None
+    timed_on: str | None = Field(description="The kind of device that gives all its latencies")
 
 
 class Pareto(BaseModel):
@@ -121,6 +122,9 @@ class Pareto(BaseModel):
     knee: Trial | None
     most_accurate: Trial | None
     trade_off: TradeOff | None = Field(description="None where the knee is the most accurate")
+    within_bounds: Trial | None = Field(
+        description="The most accurate under `max_latency`, or else the fastest under `max_error`"
+    )
 
 
 class TuningPareto(Pareto):

@@ -12,8 +12,8 @@ from codes_core.benchmark import pacing
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Conclude, Examine
 from codes_core.files import write_file
-from codes_core.training.segment import Outcome, Task
-from codes_services.coordinator.jobs import MAX_LOSSES, Job, Lost, OnResult
+from codes_core.training.task import Outcome, Task
+from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Job, Lost, OnResult
 from codes_services.coordinator.run import Run
 from codes_services.coordinator.trainings import Trainings
 from codes_services.store.database import Database
@@ -76,7 +76,7 @@ class BenchmarkRun(Run):
     def demand(self) -> int:
         return max(1, len(self.trainings.open) + len(self._unexamined()))
 
-    def next_job(self) -> Job | None:
+    def next_job(self, devices: Devices) -> Job | None:
         found = next(self._tasks(), None)
         return found and self._job(*found)
 

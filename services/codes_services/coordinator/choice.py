@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from codes_core.search.front import is_stable
+from codes_core.search.front import Bounds, is_stable
 from codes_services.store.tables import TrialRow
 
 _UNSTABLE = (
@@ -14,12 +14,14 @@ _UNSTABLE = (
 )
 
 
-def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow]) -> dict[str, Any]:
+def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds) -> dict[str, Any]:
     """`longer` holds the later stage's complete trials of the chosen configuration."""
     model = min([*longer, chosen], key=lambda t: (not is_stable(t.metrics), t.lae99))
     note = None
     if not is_stable(model.metrics):
         note = _UNSTABLE
+    elif not bounds.allow(chosen) and not bounds.allow(model):
+        note = "No model that can be iterated meets max_error and max_latency. This one is nearest."
     elif model is chosen:
         why = "did not take place or did not finish"
         if longer:

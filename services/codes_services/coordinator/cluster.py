@@ -36,7 +36,7 @@ class Cluster:
         return Resources(counts), leaving
 
     def start(self, gpus: float) -> tuple[Actor, Call]:
-        """A new actor, and a call that gives its node's id once it is ready."""
+        """A new actor, and a call that gives its node's id and devices once it is ready."""
         actor = self._actor_class.options(num_cpus=1, num_gpus=gpus).remote(gpus)
         return actor, actor.ready.remote()
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from codes_core.data.options import DataOptions
 from codes_core.files import write_file
-from codes_core.training.segment import Outcome, Task
+from codes_core.training.task import Outcome, Task
 
 # Losses in a row add up to this before a job is given up. One that the job may well have caused
 # weighs 4, and the loss of a whole node, which is usually a pre-emption, weighs 1.
 MAX_LOSSES = 12
+Devices = Mapping[str, str]  # a worker's: the names of its "cpu", and of any "cuda"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Resources:
     """CPUs and GPUs of each node that takes work."""
 
     nodes: tuple[tuple[int, int], ...] = ()
+    devices: frozenset[str] = frozenset()  # the names of those of the workers that have started
 
     @property
     def has_gpu(self) -> bool:

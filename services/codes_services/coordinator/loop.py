@@ -142,18 +142,18 @@ class Leader:
     def _dispatch(self) -> None:
         """Give each free worker to the run that has the fewest, or else has had the least."""
         busy = Counter(job.owner for job in self.pool.jobs())
-        spent = {run.row.id for run in self._runs.values() if run.disk_is_full or not run.slots}
+        spent: set[tuple[str, ...]] = set()
         for worker in self.pool.idle():
-            runs = [r for r in self._runs.values() if r.gpus == worker.gpus]
+            runs = [r for r in self._runs.values() if r.gpus == worker.gpus and r.can_work]
             for run in sorted(runs, key=lambda run: (busy[run.row.id], run.served)):
-                if run.row.id in spent:
+                if (asked := (run.row.id, *worker.devices.values())) in spent:
                     continue
                 with self._failing_alone(run.row.id):
-                    if (job := run.next_job()) is not None:
+                    if (job := run.next_job(worker.devices)) is not None:
                         self.pool.submit(worker, job)
                         busy[run.row.id] += 1
                         break
-                spent.add(run.row.id)
+                spent.add(asked)
 
     def _drop(self, run_id: str) -> None:
         self._runs.pop(run_id, None)

@@ -7,11 +7,11 @@ import logging
 import math
 import time
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from codes_core.training.segment import Outcome
+from codes_core.training.task import Outcome
 from codes_services.coordinator.cluster import Actor, Call, Cluster
-from codes_services.coordinator.jobs import Job, Lost, Resources
+from codes_services.coordinator.jobs import Devices, Job, Lost, Resources
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ class Worker:
     gpus: float
     call: Call | None  # its start-up, or its job
     node: str | None = None  # known once it has started
+    devices: Devices = field(default_factory=dict)
     job: Job | None = None
     number: int = 0  # of the job
     since: float = field(default_factory=time.monotonic)  # it was made, or last became idle
@@ -55,7 +56,9 @@ class Pool:
         """Notice nodes that have joined, and fetch the work of those that are leaving."""
         if time.monotonic() - self._looked < _LOOK_SECONDS:
             return
-        self.resources, self._leaving = self.cluster.look()
+        resources, self._leaving = self.cluster.look()
+        names = frozenset(name for worker in self._workers for name in worker.devices.values())
+        self.resources = replace(resources, devices=names)
         self._looked = time.monotonic()
         for worker in [w for w in self._workers if w.node in self._leaving]:
             if worker.job is None:
@@ -144,7 +147,8 @@ class Pool:
             count = self._failed_starts.get(worker.gpus, (0, ""))[0]
             self._failed_starts[worker.gpus] = (count + 1, result.cause)
         elif worker.node is None:
-            worker.node = result
+            worker.node, worker.devices = result
+            self._looked = -math.inf
             self._failed_starts.pop(worker.gpus, None)
         worker.call, worker.job, worker.since = None, None, time.monotonic()
         if isinstance(result, Lost) or worker.node in self._leaving:

@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 from codes_core.data.options import DataOptions
 from codes_core.files import is_disk_full
-from codes_core.training.segment import Outcome, Task
-from codes_services.coordinator.jobs import Job, Lost, OnResult, Resources
+from codes_core.training.task import Outcome, Task
+from codes_services.coordinator.jobs import Devices, Job, Lost, OnResult, Resources
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run
 from codes_services.store.tables import ACTIVE, RunRow, State
@@ -44,6 +44,13 @@ class Run(ABC):
     def disk_is_full(self) -> bool:
         return bool(self._unsaved)
 
+    @property
+    def can_work(self) -> bool:
+        return self.slots > 0 and not self.disk_is_full
+
+    def _obstacle(self, resources: Resources) -> str | None:
+        return None
+
     def charge(self, seconds: float) -> None:
         """Count start-up against the budget, but never so much that no work is left."""
         self.row.elapsed += min(seconds, 0.25 * (self.budget or math.inf))
@@ -56,7 +63,9 @@ class Run(ABC):
             self._store(gpus_per_trial=row.gpus_per_trial)
         self.slots = resources.slots(self.gpus)
         self._save_results()
-        reason = _DISK_FULL if self.disk_is_full else obstacle(self.gpus)
+        reason = (
+            _DISK_FULL if self.disk_is_full else obstacle(self.gpus) or self._obstacle(resources)
+        )
         row.elapsed += 0 if reason else now - self._ticked
         self._ticked = now
         state = State.QUEUED if reason and not self.has_begun else State.RUNNING
@@ -105,7 +114,7 @@ class Run(ABC):
         """How many workers this run could use now."""
 
     @abstractmethod
-    def next_job(self) -> Job | None: ...
+    def next_job(self, devices: Devices) -> Job | None: ...
 
     @property
     def overdue(self) -> bool:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import warnings
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import optuna
 from optuna.exceptions import ExperimentalWarning
-from optuna.samplers import BaseSampler, NSGAIISampler, TPESampler
+from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import TrialState as OptunaState
 
 from codes_core.search.plan import StudyPlan
 from codes_core.search.pruning import HYPERBAND_FIRST_RUNG, HYPERBAND_REDUCTION
-from codes_core.search.samplers import SteadyStateNSGAII, fingerprint, on_log_axes
 from codes_core.search.space import space_from_json, suggest
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import surrogate_class
@@ -31,6 +31,19 @@ _OPTUNA_STATE = {
 }
 
 
+class _Proposed(RandomSampler):
+    """Hands Optuna the values that our own search proposes."""
+
+    def __init__(self, proposal: Callable[[], dict[str, Any]]) -> None:
+        super().__init__(seed=0)
+        self._proposal = proposal
+
+    def sample_independent(
+        self, study: Any, trial: Any, param_name: str, param_distribution: Any
+    ) -> Any:
+        return self._proposal()[param_name]
+
+
 class Search:
     """Samplers work on a copy of the study in memory, and each change is written through.
 
@@ -38,7 +51,15 @@ class Search:
     The copy stays true because only the leading coordinator writes.
     """
 
-    def __init__(self, db: Database, row: StudyRow, spec: TuningSpec, plan: StudyPlan) -> None:
+    def __init__(
+        self,
+        db: Database,
+        row: StudyRow,
+        spec: TuningSpec,
+        plan: StudyPlan,
+        propose: Callable[[int, int], dict[str, Any]],
+    ) -> None:
+        self._propose = propose
         self._row, self._spec, self._plan = row, spec, plan
         self._space = space_from_json(plan.space)
         self._objectives = ["lae99"] if spec.objective == "error" else ["lae99", "latency"]
@@ -55,8 +76,6 @@ class Search:
         trials = stored.get_trials(deepcopy=False)
         self._study.add_trials(trials)
         self._count = len(trials)
-        self._tried = {fingerprint(trial.params) for trial in trials}
-        self._candidates = [on_log_axes(t) for t in trials if t.state == OptunaState.COMPLETE]
         # In memory, a trial's id is its number.
         self._stored_ids = {t.number: t._trial_id for t in trials if not t.state.is_finished()}
         self._open = {number: optuna.Trial(self._study, number) for number in self._stored_ids}
@@ -90,11 +109,11 @@ class Search:
         study = zlib.crc32(f"{self._row.architecture} {self._row.stage}".encode())
         seed = int(np.random.SeedSequence([self._spec.seed, study, number]).generate_state(1)[0])
         population = self._plan.population
-        if self._spec.objective == "error":
+        if self._spec.objective == "error" or self._spec.sampler == "tpe":
             return TPESampler(seed=seed, n_startup_trials=min(10, population))
         if self._spec.protocol == "paper":
             return NSGAIISampler(population_size=population, seed=seed)
-        return SteadyStateNSGAII(self._candidates, self._tried, population, seed)
+        return _Proposed(cache(partial(self._propose, number, seed)))
 
     def ask(self) -> int:
         self._study.sampler = self._sampler(self._count)
@@ -108,7 +127,6 @@ class Search:
         self._study.sampler = self._sampler(number)
         trial = self._open[number]
         config = suggest(trial, self._space, surrogate_class(self._row.architecture).config_class)
-        self._tried.add(fingerprint(trial.params))
         if number not in self._stored_ids:
             self._store_new(number)
         return trial.params, config
@@ -145,5 +163,3 @@ class Search:
         values = [getattr(row, name) for name in self._objectives] if complete else None
         told = self._study.tell(trial, values, _OPTUNA_STATE[TrialState(row.state)])
         self._storage.set_trial_state_values(stored_id, told.state, told.values)
-        if complete:
-            self._candidates.append(on_log_axes(told))

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import logging
-import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from codes_core.search import paper
+from codes_core.search.front import pareto_front
+from codes_core.search.halving import RUNGS
 from codes_core.search.plan import StudyPlan
-from codes_core.search.pruning import RuntimeLimit, hyperband_rungs
-from codes_core.search.spec import TuningSpec
+from codes_core.search.pruning import RuntimeLimit
+from codes_core.search.spec import MAX_TRIALS, TuningSpec
+from codes_core.search.spending import has_stalled
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.batches import steps_per_epoch
-from codes_core.training.segment import Outcome, Segment
-from codes_services.coordinator.jobs import MAX_LOSSES, Lost, store_files
+from codes_core.training.segment import Segment
+from codes_core.training.task import Outcome
+from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Lost, store_files
+from codes_services.coordinator.proposals import EARLY_LATENCY, Proposals
 from codes_services.coordinator.search import Search
+from codes_services.coordinator.timer import Timer
 from codes_services.store.database import Database
 from codes_services.store.runs import save
 from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TrialState, TuningRow
@@ -38,19 +43,25 @@ class StudyRun:
     def __init__(self, db: Database, tuning: TuningRow, spec: TuningSpec, row: StudyRow) -> None:
         self.db, self.tuning, self.spec, self.row = db, tuning, spec, row
         self.plan = StudyPlan.model_validate(row.plan)
-        self.search = Search(db, row, spec, self.plan)
+        self.timer = Timer(db, tuning, spec)
+        self.proposals = Proposals(row.architecture, spec, self.plan)
+        self.search = Search(db, row, spec, self.plan, self.proposals.propose)
         trials = {trial.number: trial for trial in page_of_trials(db, row.id)}
         self.started = len(trials)
         self.seconds = sum(trial.seconds for trial in trials.values())
         self.running = {n: t for n, t in trials.items() if t.state == TrialState.RUNNING}
         self.waiting = list(self.running)  # those with no segment on a worker
         self.completed: list[TrialRow] = []
+        self.milestones: list[TrialRow] = []  # the trials that were on the front when they ended
+        self.has_stalled = False
         self._complete_seconds = 0.0
         self._failures_in_a_row = 0
         self._limit: RuntimeLimit | None = None
         ended = [trial for trial in trials.values() if trial.position is not None]
         for trial in sorted(ended, key=lambda trial: trial.position or 0):
             self._count(trial)
+        for trial in self.running.values():
+            self.proposals.note(trial)
         for number in self.search.open_numbers:
             if number not in trials:
                 self._adopt(number)
@@ -58,10 +69,10 @@ class StudyRun:
                 self._tell(trials[number])
 
     @property
-    def trials_left(self) -> float:
-        if self.row.state == State.FAILED:
+    def trials_left(self) -> int:
+        if self.row.state == State.FAILED or self.has_stalled:
             return 0
-        return (self.plan.trials or math.inf) - self.started
+        return (self.plan.trials or MAX_TRIALS) - self.started
 
     @property
     def trial_seconds(self) -> float:
@@ -81,13 +92,29 @@ class StudyRun:
             study_id=self.row.id, number=number, params=params, config=config, total_steps=steps
         )
         save(self.db, trial)
+        self.proposals.note(trial)
         self.started += 1
         self.running[number] = trial
         self.waiting.append(number)
 
-    def next_segment(self, seconds_left: float) -> tuple[TrialRow, Segment]:
-        trial = self.running[self.waiting.pop(0)]
-        checkpoint = self._checkpoint(trial)
+    @property
+    def untimed(self) -> int:
+        """How many trials are trained, and wait for a worker that may time them."""
+        return sum(self.running[n].step >= self.running[n].total_steps for n in self.waiting)
+
+    def next_segment(
+        self, seconds_left: float, devices: Devices
+    ) -> tuple[TrialRow, Segment] | None:
+        """Of the first waiting trial that a worker with these devices can advance."""
+        timing = self.timer.timing(devices, self.plan.trial_seconds)
+        trials = (self.running[number] for number in self.waiting)
+        if (trial := next((t for t in trials if timing or t.step < t.total_steps), None)) is None:
+            return None
+        self.waiting.remove(trial.number)
+        checkpoint, searching = self._checkpoint(trial), self.row.stage == Stage.SEARCH
+        needs_latency = self._uses_halving or (self.spec.max_latency is not None and searching)
+        if timing is not None and not (searching and self.completed):
+            timing = replace(timing, max_latency=None)  # so that there is a model to hand over
         return trial, Segment(
             self.row.architecture,
             trial.config,
@@ -95,14 +122,23 @@ class StudyRun:
             total_steps=trial.total_steps,
             checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
             max_seconds=min(self.db.settings.segment_time, seconds_left),
-            rungs=hyperband_rungs() if self._uses_hyperband else (),
+            rungs=RUNGS if self._uses_hyperband or self._uses_halving else (),
             runtime_limit=self._limit,
-            time_trajectories=self.spec.protocol == "paper",
+            timing=timing,
+            time_early=needs_latency and EARLY_LATENCY not in trial.metrics,
         )
 
     @property
+    def _prunes(self) -> bool:
+        return self.spec.pruning and self.row.stage != Stage.FINAL
+
+    @property
     def _uses_hyperband(self) -> bool:
-        return self.spec.objective == "error" and self.row.stage != Stage.FINAL
+        return self._prunes and self.spec.objective == "error"
+
+    @property
+    def _uses_halving(self) -> bool:
+        return self._prunes and self.spec.is_default_search
 
     def record(self, trial: TrialRow, result: Outcome | Lost, seconds: float) -> None:
         """`seconds` is the time since the segment was sent, for a worker that cannot say."""
@@ -132,6 +168,12 @@ class StudyRun:
         points = outcome.curve[len(trial.curve) :]
         trial.step, trial.curve, trial.losses = outcome.step, outcome.curve, 0
         trial.training_seconds = outcome.training_seconds
+        if outcome.model is None and "latency" in outcome.metrics:
+            trial.metrics = {EARLY_LATENCY: (latency := self.timer.latency(outcome.metrics, False))}
+            if outcome.too_slow:
+                return f"before any training, it took {latency * 1e6:.3g} µs per row: too long"
+        if points and self._uses_halving and "rung" in points[-1] and outcome.model is None:
+            return self.proposals.objection(trial, points[-1]["rung"])
         if points and self._uses_hyperband:
             behind = self.search.should_prune(trial, list(points))
             if points[-1]["mlae"] is None:
@@ -143,7 +185,7 @@ class StudyRun:
         return None
 
     def _complete(self, trial: TrialRow, outcome: Outcome) -> None:
-        trial.metrics = dict[str, Any](outcome.metrics)
+        trial.metrics = outcome.metrics | {"latency": self.timer.latency(outcome.metrics, True)}
         trial.lae99, trial.latency = trial.metrics["lae99"], trial.metrics["latency"]
         if self.tuning.dataset["error_unit"] == "dex":
             trial.lae99 = min(trial.metrics["lae99"], paper.LARGEST_LAE99)
@@ -174,16 +216,26 @@ class StudyRun:
         self.search.tell(trial)
 
     def _count(self, trial: TrialRow) -> None:
+        self.proposals.note(trial)
         failed = trial.state == TrialState.FAILED
         self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and self.trials_left:
             reason = f"{MAX_FAILURES_IN_A_ROW} trials in a row failed: {trial.reason}"
             self.set_state(State.FAILED, reason)
-        if trial.state != TrialState.COMPLETE:
-            return
+        if trial.state == TrialState.COMPLETE:
+            self._count_complete(trial)
+        if self.spec.stall and self.row.stage == Stage.SEARCH:
+            before = (trial.position or 0) + 1 - self.spec.stall
+            earlier = [t for t in self.milestones if (t.position or 0) < before]
+            self.has_stalled = before >= self.plan.first and has_stalled(earlier, self.milestones)
+
+    def _count_complete(self, trial: TrialRow) -> None:
         self.completed.append(trial)
+        if trial in pareto_front([*self.milestones, trial]):
+            self.milestones.append(trial)
         self._complete_seconds += trial.seconds
-        if self._limit is None and (self.spec.protocol, self.spec.objective) == ("paper", "pareto"):
+        papers = (self.spec.protocol, self.spec.objective) == ("paper", "pareto")
+        if self._limit is None and papers and self._prunes:
             durations = [done.curve[-1]["seconds"] for done in self.completed]
             self._limit = RuntimeLimit.after(durations, self.plan.trials or 0)
 

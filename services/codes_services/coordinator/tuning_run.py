@@ -7,16 +7,21 @@ from collections import Counter
 from functools import partial
 
 from codes_core.search import plan as plans
+from codes_core.search import spending
 from codes_core.search.front import choose
 from codes_core.search.space import Space, centre
-from codes_core.search.spec import TuningSpec
+from codes_core.search.spec import MAX_TRIALS, TuningSpec
+from codes_core.search.starts import warm_starts
 from codes_core.search.study_space import study_space
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.segment import Outcome, Probe
+from codes_core.training.segment import Probe
+from codes_core.training.task import Outcome
 from codes_services.coordinator.choice import describe_choice
-from codes_services.coordinator.jobs import MAX_LOSSES, Job, Lost
+from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Job, Lost, Resources
 from codes_services.coordinator.run import OUT_OF_TIME, Run
 from codes_services.coordinator.study_run import StudyRun, epoch_steps
+from codes_services.coordinator.timer import Timer
+from codes_services.store.choices import earlier_front
 from codes_services.store.database import Database
 from codes_services.store.runs import save
 from codes_services.store.tables import ACTIVE, Stage, State, StudyRow, TrialRow, TuningRow
@@ -24,7 +29,7 @@ from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import new_study, studies_of
 
 _GRACE = 0.04  # of the budget, for trials that are under way when their stage's time ends
-_MANY = 10**6
+_TRIALS_TO_JUDGE = 3  # complete ones, before an architecture can lose its share
 
 
 class TuningRun(Run):
@@ -39,6 +44,9 @@ class TuningRun(Run):
         self._probing: set[int] = set()
         self._lost_probes: Counter[int] = Counter()
         self._outlines: dict[int, plans.Outline] = {}
+        self._timer = Timer(db, row, self.spec)
+        extension = row.extension or {"round": 0, "since": 0.0}
+        self._round, self._since = extension["round"], extension["since"]
 
     @property
     def has_begun(self) -> bool:
@@ -53,6 +61,12 @@ class TuningRun(Run):
     def _has_result(self) -> bool:
         return any(study.completed for study in self.studies)
 
+    @property
+    def _search_end(self) -> float:
+        """On the tuning's clock. An extension's time is shared out as the first budget was."""
+        budget = self.spec.budget or math.inf
+        return self._since + (budget - self._since) * plans.search_share(self.spec)
+
     def _seconds_left(self, study: StudyRun) -> float:
         """Until this study's trials should be done."""
         budget = self.spec.budget
@@ -60,12 +74,16 @@ class TuningRun(Run):
             return math.inf
         # A study with no result yet may borrow from the later stage.
         searching = study.row.stage == Stage.SEARCH and study.completed
-        return budget * (plans.search_share(self.spec) if searching else 1) - self.row.elapsed
+        return (self._search_end if searching else budget) - self.row.elapsed
+
+    @property
+    def _grace(self) -> float:
+        return _GRACE * (self.spec.budget - self._since) if self.spec.budget else 0.0
 
     def _until_cut_off(self, study: StudyRun) -> float:
         if not self._has_result and plans.fixed_epochs(self.spec) is None:
             return math.inf  # the length was our choice, so the user is owed one result
-        return self._seconds_left(study) + _GRACE * (self.spec.budget or 0)
+        return self._seconds_left(study) + self._grace
 
     def _may_start(self, study: StudyRun) -> bool:
         if study.trials_left <= 0 or study.row.state == State.COMPLETED:
@@ -74,35 +92,67 @@ class TuningRun(Run):
             return self._until_cut_off(study) > 0
         left = self._seconds_left(study)
         if study.row.stage == Stage.SEARCH and self._has_result and self.spec.budget:
-            left = self.spec.budget * plans.search_share(self.spec) - self.row.elapsed
+            left = self._search_end - self.row.elapsed
         return left > (study.trial_seconds if self._has_result else 0)
 
     def demand(self) -> int:
-        startable = sum(min(s.trials_left, _MANY) for s in self.studies if self._may_start(s))
-        unplanned = len(self._unplanned) * (self.spec.trials or _MANY)
-        return int(startable) + unplanned + sum(len(study.running) for study in self.studies)
+        startable = sum(s.trials_left for s in self.studies if self._may_start(s))
+        unplanned = len(self._unplanned) * (self.spec.trials or MAX_TRIALS)
+        wanted = startable + unplanned + sum(len(study.running) for study in self.studies)
+        # Any slot may be the one with the device that times this tuning.
+        return max(wanted, self.slots) if self._untimed else wanted
+
+    @property
+    def _untimed(self) -> int:
+        return sum(study.untimed for study in self.studies)
+
+    def _obstacle(self, resources: Resources) -> str | None:
+        stuck = 0 < self._untimed == sum(len(study.running) for study in self.studies)
+        if stuck and self._timer.device not in resources.devices:
+            return f"waiting for a worker with {self._timer.device}, which times this tuning"
+        return None
 
     @property
     def overdue(self) -> bool:
         running = [study for study in self.studies if study.running]
-        slack = max(2.0, _GRACE * (self.spec.budget or 0))
+        slack = max(2.0, self._grace)
         return bool(running) and all(self._until_cut_off(study) < -slack for study in running)
 
-    def next_job(self) -> Job | None:
+    def next_job(self, devices: Devices) -> Job | None:
         for row in [row for row in self._unplanned if row.id not in self._probing]:
             if plans.needs_step_time(self.spec):
                 return self._probe(row)
             self._plan(row, None)
         self._cut_off_waiting()
-        study = next((study for study in self.studies if study.waiting), None)
-        if study is None:
-            study = min(filter(self._may_start, self.studies), key=_time_taken, default=None)
-            if study is None:
-                return None
-            study.set_state(State.RUNNING)
-            study.start_trial()
-        trial, segment = study.next_segment(self._until_cut_off(study))
-        return self._job(segment, partial(study.record, trial))
+        for study in self.studies:
+            if (job := self._segment(study, devices)) is not None:
+                return job
+        if self._untimed >= self.slots or (neediest := self._neediest()) is None:
+            return None
+        neediest.set_state(State.RUNNING)
+        neediest.start_trial()
+        return self._segment(neediest, devices)
+
+    def _segment(self, study: StudyRun, devices: Devices) -> Job | None:
+        found = study.waiting and study.next_segment(self._until_cut_off(study), devices)
+        return self._job(found[1], partial(study.record, found[0])) if found else None
+
+    def _neediest(self) -> StudyRun | None:
+        """The study that is furthest below its share of the workers' time."""
+        searches, spec = self._stage(Stage.SEARCH), self.spec
+        claims: dict[StudyRun, float] = {}
+        if spec.is_default_search and len(searches) > 1:
+            fronts = [study.milestones for study in searches]
+            weights = spending.weights(fronts, spec.max_error, spec.max_latency)
+            pairs = zip(searches, weights, strict=True)
+            claims = {s: weight for s, weight in pairs if len(s.completed) >= _TRIALS_TO_JUDGE}
+
+        def time_taken(study: StudyRun) -> tuple[float, int]:
+            seconds = study.seconds + len(study.running) * study.trial_seconds
+            share = surrogate_class(study.row.architecture).budget_share * claims.get(study, 1.0)
+            return seconds / share, study.started
+
+        return min(filter(self._may_start, self.studies), key=time_taken, default=None)
 
     def cut_off(self, reason: str) -> None:
         for study in self.studies:
@@ -140,12 +190,16 @@ class TuningRun(Run):
     def _plan(self, row: StudyRow, step_seconds: float | None) -> None:
         outline, space, typical = self._space(row)
         per_epoch = epoch_steps(self.row, row.architecture, typical)
-        self._open({row: plans.plan_search(self.spec, outline, space, per_epoch, step_seconds)})
+        plan = plans.plan_search(self.spec, outline, space, per_epoch, step_seconds)
+        if self.spec.warm_start and self.spec.is_default_search:
+            front = earlier_front(self.db, self.row, row.architecture)
+            plan = plan.model_copy(update={"starts": warm_starts(row.architecture, space, front)})
+        self._open({row: plan})
         self._unplanned.remove(row)
 
     def _open(self, planned: dict[StudyRow, plans.StudyPlan]) -> None:
         for row, plan in planned.items():
-            row.plan = plan.model_dump(mode="json")
+            row.plan = plan.model_dump(mode="json") | {"round": self._round}
         save(self.db, *planned)
         self.studies += [StudyRun(self.db, self.row, self.spec, row) for row in planned]
 
@@ -159,21 +213,38 @@ class TuningRun(Run):
                 continue
             if study.row.state not in ACTIVE:
                 continue
-            if study.completed or study.trials_left > 0:
+            if study.has_stalled:
+                gain = f"under {spending.STALL_GAIN:.0%} to its log hypervolume"
+                study.set_state(State.COMPLETED, f"its last {self.spec.stall} trials added {gain}")
+            elif study.completed or study.trials_left > 0:
                 study.set_state(State.COMPLETED, OUT_OF_TIME if study.trials_left > 0 else None)
             else:
                 study.set_state(State.FAILED, f"no trial completed: {self._commonest_end([study])}")
         if self._unplanned or any(s.running or s.row.state in ACTIVE for s in self.studies):
             return
-        later = len(self.studies) > len(self._stage(Stage.SEARCH))
+        later = any(study.plan.round == self._round for study in self._later())
         if later or not self._has_result or not self._open_later_stage():
             self._finish()
+
+    def _later(self) -> list[StudyRun]:
+        return [study for study in self.studies if study.row.stage != Stage.SEARCH]
+
+    def _longer(self, chosen: TrialRow) -> list[TrialRow]:
+        """The later stage's complete trials that come from this one."""
+        name = next(s.row.architecture for s in self.studies if s.row.id == chosen.study_id)
+        return [
+            trial
+            for study in self._later()
+            for trial in study.completed
+            if study.row.architecture == name
+            and (study.row.stage == Stage.FINE_TUNING or trial.config == chosen.config)
+        ]
 
     def _chosen(self) -> TrialRow:
         return self._choose([t for s in self._stage(Stage.SEARCH) for t in s.completed])
 
     def _choose(self, completed: list[TrialRow]) -> TrialRow:
-        return choose(completed, by_error=self.spec.objective == "error")
+        return choose(completed, self.spec.objective == "error", self.spec.bounds)
 
     def _open_later_stage(self) -> bool:
         chosen, planned = self._chosen(), {}
@@ -184,12 +255,20 @@ class TuningRun(Run):
                 planned[new_study(self.row.id, name, Stage.FINE_TUNING)] = plans.plan_fine_tuning(
                     self.spec, study.plan, trial.config, trial.seconds
                 )
-            elif own and (
-                final := plans.plan_final(
-                    self.spec, chosen.config, chosen.total_steps, chosen.seconds, self.row.elapsed
+            elif (
+                own
+                and not self._longer(chosen)
+                and (
+                    final := plans.plan_final(
+                        self.spec,
+                        chosen.config,
+                        chosen.total_steps,
+                        chosen.seconds,
+                        self.row.elapsed,
+                    )
                 )
             ):
-                planned[new_study(self.row.id, name, Stage.FINAL)] = final
+                planned[new_study(self.row.id, name, Stage.FINAL, self._round)] = final
         self._open(planned)
         return bool(planned)
 
@@ -197,10 +276,7 @@ class TuningRun(Run):
         if not self._has_result:
             return None
         chosen = self._chosen()
-        name = next(s.row.architecture for s in self.studies if s.row.id == chosen.study_id)
-        later = [s for s in self.studies if s.row.stage != Stage.SEARCH]
-        longer = [t for s in later if s.row.architecture == name for t in s.completed]
-        return describe_choice(chosen, longer)
+        return describe_choice(chosen, self._longer(chosen), self.spec.bounds)
 
     def settle(self) -> dict[str, object]:
         if self.row.state != State.PAUSED:  # a paused tuning's trials go on from their checkpoints
@@ -214,6 +290,9 @@ class TuningRun(Run):
         if self._has_result:
             by_time = any(study.trials_left > 0 for study in searches)
             reason = "the budget is spent" if by_time else "all trials have run"
+            if stalled := [s.row.architecture for s in searches if s.has_stalled]:
+                stall = f"the hypervolume of {', '.join(stalled)} stalled"
+                reason = stall if len(stalled) == len(searches) else f"{reason}; {stall}"
             stopped = [s.row for s in searches if s.row.state == State.FAILED]
             reason += "".join(f"; {row.architecture} failed: {row.reason}" for row in stopped)
             self._end(State.COMPLETED, reason, chosen=self._choice())
@@ -224,9 +303,3 @@ class TuningRun(Run):
     def _commonest_end(self, studies: list[StudyRun]) -> str:
         reasons = Counter(t.reason for s in studies for t in page_of_trials(self.db, s.row.id))
         return str(max(reasons, key=reasons.__getitem__, default=OUT_OF_TIME))
-
-
-def _time_taken(study: StudyRun) -> tuple[float, int]:
-    """Studies get their shares of the workers' time, counting the trials that are under way."""
-    seconds = study.seconds + len(study.running) * study.trial_seconds
-    return seconds / surrogate_class(study.row.architecture).budget_share, study.started

@@ -73,7 +73,8 @@ def _choices(db: Database, tuning: TuningRow, spec: BenchmarkSpec) -> tuple[dict
     for field, is_given in (("preset", spec.preset), ("data", spec.data != DataOptions())):
         if is_given:
             raise InputError("does not go with a tuning, which has its own", field)
-    by_error = tuning.spec["objective"] == "error"
+    asked = TuningSpec.model_validate(tuning.spec)
+    by_error, bounds = asked.objective == "error", asked.bounds
     configs, drawn = {}, {}
     for study in studies_of(db, tuning.id):  # fine-tuning comes later, and so has the last word
         name = study.architecture
@@ -82,7 +83,9 @@ def _choices(db: Database, tuning: TuningRow, spec: BenchmarkSpec) -> tuple[dict
             continue
         overall = [t for t in complete if [t.study_id, t.number] in _chosen_keys(tuning)]
         chosen = (
-            overall[0] if overall else choose(complete, by_error or study.stage != Stage.SEARCH)
+            overall[0]
+            if overall
+            else choose(complete, by_error or study.stage != Stage.SEARCH, bounds)
         )
         configs[name] = chosen.config
         if study.stage == Stage.SEARCH:

@@ -47,12 +47,12 @@ def new_run(table: type[R], spec: RunSpec, dataset: dict[str, Any]) -> R:
 
 def admit(db: Database, spec: S) -> S:
     """Refuse a spec where the queue is full, and else give it the service's own defaults."""
-    _check_room(db)
+    check_room(db)
     share = db.settings.gpus_per_trial if spec.gpus_per_trial is None else spec.gpus_per_trial
     return spec.model_copy(update={"gpus_per_trial": share})
 
 
-def _check_room(db: Database) -> None:
+def check_room(db: Database) -> None:
     with db.sessions() as session:
         counts = (select(func.count()).where(table.state.in_(ACTIVE)) for table in _TABLES)
         if sum(session.scalar(count) or 0 for count in counts) >= MAX_ACTIVE:
@@ -80,7 +80,7 @@ def request(db: Database, run_id: str, action: str) -> None:
     if action != "resume":
         values["settled"] = False
     elif find_run(db, table, run_id).state in allowed:
-        _check_room(db)
+        check_room(db)
     if not change_run(db, run_id, allowed, **values):
         found = find_run(db, table, run_id).state
         if not (action == "resume" and found in ACTIVE):

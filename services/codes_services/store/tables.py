@@ -89,6 +89,8 @@ class TuningRow(RunRow):
     kind = "tuning"
 
     chosen: Mapped[dict[str, Any] | None]
+    timer: Mapped[dict[str, Any] | None]  # the device's name, and the reference network's seconds
+    extension: Mapped[dict[str, Any] | None]  # the last one's `round`, and `since` when it ran
 
 
 class BenchmarkRow(RunRow):

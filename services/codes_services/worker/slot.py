@@ -10,10 +10,11 @@ import ray
 import torch
 
 from codes_core.data.options import DataOptions
+from codes_core.evaluation.stopwatch import device_name
 from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
-from codes_core.training.segment import Host, Outcome, Task
+from codes_core.training.task import Host, Outcome, Task
 
 _CACHED_DATASETS = 2
 
@@ -29,10 +30,11 @@ class Slot:
             name = f"codes-{os.getuid()}-{torch.cuda.get_device_properties(0).uuid}.lock"
             self._gate = DeviceGate(Path(tempfile.gettempdir()) / name)
 
-    def ready(self) -> str:
-        """The node's id, once the slow imports are done, an optimiser's included."""
+    def ready(self) -> tuple[str, dict[str, str]]:
+        """The node's id and the devices' names, once an optimiser's slow imports are done too."""
         torch.optim.SGD([torch.zeros(1, device=self._device)])
-        return ray.get_runtime_context().get_node_id()
+        devices = {kind: device_name(kind) for kind in ("cpu", self._device)}
+        return ray.get_runtime_context().get_node_id(), devices
 
     @ray.method(concurrency_group="control")
     def hand_back(self, number: int) -> None:

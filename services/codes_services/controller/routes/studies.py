@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 
 from codes_core.search.hypervolume import Hypervolume, hypervolume
 from codes_services.controller import present, views
-from codes_services.controller.dependencies import LARGEST_ID, Db, StoredStudy
+from codes_services.controller.dependencies import LARGEST_ID, Db, StoredStudy, Wanted
 from codes_services.store.database import Database
 from codes_services.store.errors import NotFound
 from codes_services.store.tables import TrialState
@@ -61,9 +61,9 @@ def model(db: Db, study: StoredStudy, number: Number) -> FileResponse:
 
 
 @router.get("/pareto")
-def pareto(db: Db, study: StoredStudy) -> views.Pareto:
+def pareto(db: Db, study: StoredStudy, bounds: Wanted) -> views.Pareto:
     """The study's own front."""
-    return present.pareto(db, [study], scores(db, [study.id]))
+    return present.pareto(db, [study], scores(db, [study.id]), bounds)
 
 
 @router.get("/hypervolume")

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from codes_core.errors import InputError
-from codes_core.search.spec import TuningSpec
+from codes_core.search.front import pareto_front
+from codes_core.search.spec import Extension, TuningSpec
 from codes_services.controller import present, views
-from codes_services.controller.dependencies import Db, StoredTuning
+from codes_services.controller.dependencies import Db, StoredTuning, Wanted
 from codes_services.controller.routes.runs import add_run_routes
 from codes_services.controller.routes.studies import MODEL_RESPONSE, model_file
+from codes_services.store.choices import best_within
 from codes_services.store.datasets import find_dataset, prepared
-from codes_services.store.errors import Conflict
+from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.runs import admit
 from codes_services.store.tables import ACTIVE, TuningRow
-from codes_services.store.tunings import create_tuning
+from codes_services.store.trials import Score, scores
+from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning, studies_of
 
 router = APIRouter(prefix="/v1/tunings", tags=["tunings"])
 
@@ -25,8 +29,7 @@ def launch(db: Db, spec: TuningSpec) -> views.Tuning:
     """Check a tuning against its dataset, and queue it."""
     from codes_core.search.study_space import check_spaces  # torch takes seconds to import
 
-    if spec.epochs and spec.trial_time:
-        raise InputError("give either epochs or trial_time", "trial_time")
+    spec.check()
     spec = admit(db, spec.with_defaults())
     digest = find_dataset(db, spec.dataset).digest
     summary, transforms = prepared(db, digest, spec.dataset, spec.data)
@@ -37,15 +40,33 @@ def launch(db: Db, spec: TuningSpec) -> views.Tuning:
 add_run_routes(router, TuningRow, views.Tuning, present.tunings)
 
 
+@router.post("/{id}/extend")
+def extend(db: Db, tuning: StoredTuning, more: Extension) -> views.Tuning:
+    """Give a completed tuning more trials or more time. It then chooses anew."""
+    extend_tuning(db, tuning.id, more)
+    return present.tuning(db, find_tuning(db, tuning.id))
+
+
 @router.get("/{id}/pareto")
-def pareto(db: Db, tuning: StoredTuning) -> views.TuningPareto:
+def pareto(db: Db, tuning: StoredTuning, bounds: Wanted) -> views.TuningPareto:
     """The front across all architectures."""
-    return present.tuning_pareto(db, tuning)
+    return present.tuning_pareto(db, tuning, bounds)
 
 
 @router.get("/{id}/model", response_class=FileResponse, responses=MODEL_RESPONSE)
-def model(db: Db, tuning: StoredTuning) -> FileResponse:
-    """The chosen model's file."""
+def model(db: Db, tuning: StoredTuning, bounds: Wanted) -> FileResponse:
+    """The chosen model's file or, with bounds, that of the best model within them."""
+    if bounds:
+        completed = scores(db, [study.id for study in studies_of(db, tuning.id)])
+        if (best := best_within(db, completed, bounds)) is None:
+            raise NotFound(f"no model of {tuning.id} is within the bounds{_reach(completed)}")
+        return model_file(db, tuning.id, best.study_id, best.number)
     if tuning.chosen is None or tuning.state in ACTIVE:
         raise Conflict(f"tuning {tuning.id} has chosen no model: it is {tuning.state}", "state")
     return model_file(db, tuning.id, *tuning.chosen["model"])
+
+
+def _reach(completed: Sequence[Score]) -> str:
+    front = pareto_front(completed)
+    ends = (f"LAE99 {t.lae99:.3g} at {t.latency * 1e6:.3g}us" for t in (*front[:1], *front[-1:]))
+    return f"; its front runs from {' to '.join(ends)}" if front else ""

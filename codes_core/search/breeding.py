@@ -1,0 +1,123 @@
+"""Asynchronous NSGA-II, whose offspring are screened by what they may add to the front."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from codes_core.search.history import Entry, History, crowding, log, ranks
+from codes_core.search.regression import Process
+
+LITTER = 400  # offspring per proposal
+_STRANGERS = 50  # random draws that compete with them
+_FIRST_PARENTS = 5
+_MARGIN = 0.3  # dex past the worst trial, so that the front's ends are worth extending
+
+
+def fingerprint(params: dict[str, Any]) -> int:
+    return hash(tuple(sorted(params.items())))
+
+
+class Breeder:
+    """A trial is of no use beyond `max_error` or `max_latency`."""
+
+    def __init__(
+        self,
+        history: History,
+        population: int,
+        max_error: float | None = None,
+        max_latency: float | None = None,
+    ) -> None:
+        self._history, self._population = history, population
+        self._bounds = np.array([log(bound or math.inf) for bound in (max_error, max_latency)])
+        self._structure = history.genes.structural
+        self._error = Process(history.genes.owners)
+        self._latency = Process(history.genes.owners[self._structure])
+        self._fitted_at = -1
+
+    def propose(self, rng: np.random.Generator, tried: Container[int]) -> dict[str, Any]:
+        """A configuration that is not among `tried`, unless no other can be found."""
+        history, genes = self._history, self._history.genes
+        known = [e for e in history.ended() if e.latency is not None and e.is_scored]
+        rows = genes.random(_STRANGERS, rng)
+        if len(known) >= min(self._population, _FIRST_PARENTS):
+            points = np.array([(history.promise(e)[0], e.latency) for e in known])
+            rows = self._screen(np.vstack([self._litter(known, points, rng), rows]), known, points)
+        elif math.isfinite(self._bounds[1]) and self._fit_latency():
+            too_slow = self._latencies(genes.features(rows)) - self._bounds[1]
+            rows = rows[np.argsort(np.maximum(too_slow, 0), kind="stable")]
+        for row in rows:
+            if fingerprint(params := genes.decode(row)) not in tried:
+                break
+        return params
+
+    def _litter(
+        self, known: list[Entry], points: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Parents win binary tournaments among the best of all the trials that have ended."""
+        excess = np.maximum(points - self._bounds, 0).sum(1)
+        best = np.lexsort((-crowding(points), ranks(points), excess))[: self._population]
+        population = np.array([known[i].genes for i in best])
+        a, b = population[rng.integers(len(best), size=(2, 2, LITTER)).min(0)]
+        return self._history.genes.offspring(a, b, rng)
+
+    def _screen(self, rows: np.ndarray, known: list[Entry], points: np.ndarray) -> np.ndarray:
+        """In the order of their expected gain in log hypervolume."""
+        history, n = self._history, len(rows)
+        if self._fitted_at != history.count:
+            self._fitted_at = history.count
+            self._fit_latency()
+            self._fit_error(known, points[:, 0])
+        running = [entry.features for entry in history.entries.values() if not entry.ended]
+        x = np.vstack([history.genes.features(rows), *running])
+        (error, spread), latency = self._error.predict(x), self._latencies(x)
+        # Running trials are taken to do well, so that workers try different things.
+        hoped = np.column_stack([error - spread, latency])[n:]
+        taken = np.vstack([points[[entry.error is not None for entry in known]], hoped])
+        limit = np.minimum(points.max(0) + _MARGIN, self._bounds)
+        gain = _expected_gain(taken, limit, error[:n], spread[:n], latency[:n])
+        return rows[np.lexsort((error[:n], np.maximum(latency[:n] - limit[1], 0), -gain))]
+
+    def _fit_latency(self) -> bool:
+        """Latency depends on the structure alone, and running trials have been timed too."""
+        timed = [e for e in self._history.entries.values() if e.latency is not None]
+        if timed:
+            x, y = np.array([e.features for e in timed]), np.array([e.latency for e in timed])
+            self._latency.fit(x[:, self._structure], y, np.zeros(len(y)), self._history.count + 1)
+        return bool(timed)
+
+    def _latencies(self, features: np.ndarray) -> np.ndarray:
+        return self._latency.predict(features[:, self._structure])[0]
+
+    def _fit_error(self, known: list[Entry], errors: np.ndarray) -> None:
+        # A wild error would swamp the others, and a failure is as bad as the worst of those.
+        low, high = np.percentile(errors, [25, 75])
+        errors = np.minimum(errors, high + 2 * (high - low) + 0.1)
+        failed = [entry for entry in self._history.ended() if entry.failed]
+        self._error.fit(
+            np.array([entry.features for entry in known + failed]),
+            np.append(errors, [errors.max()] * len(failed)),
+            np.array([self._history.promise(entry)[1] for entry in known] + [0.0] * len(failed)),
+            self._history.count,
+        )
+
+
+def _expected_gain(
+    points: np.ndarray,
+    limit: np.ndarray,
+    error: np.ndarray,
+    spread: np.ndarray,
+    latency: np.ndarray,
+) -> np.ndarray:
+    """Of children whose errors are uncertain and whose latencies are known, strip by strip."""
+    points = points[(points < limit).all(1)]
+    front = points[ranks(points) == 0]
+    front = front[np.argsort(front[:, 1])]
+    edges = np.concatenate([[-np.inf], front[:, 1], [limit[1]]])
+    widths = np.maximum(edges[1:] - np.maximum(edges[:-1], latency[:, None]), 0)
+    z = (np.append(limit[0], front[:, 0]) - error[:, None]) / spread[:, None]
+    # A logistic distribution stands in for the normal one, which needs the error function.
+    return (widths * spread[:, None] * np.logaddexp(0, 1.7 * z) / 1.7).sum(1)

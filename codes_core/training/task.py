@@ -1,0 +1,72 @@
+"""What a worker does in one call, and what it gives back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+
+from codes_core.errors import Diverged
+from codes_core.evaluation.errors import Metrics
+from codes_core.training.gate import DeviceGate
+from codes_core.training.problem import Problem
+
+
+@dataclass
+class Outcome:
+    """At most one of `error`, `checkpoint`, `model` and `content` is set."""
+
+    seconds: float = 0.0  # all of the worker's time
+    training_seconds: float = 0.0  # in training steps, over all of the trial's segments
+    step: int = 0
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    error: str | None = None
+    checkpoint: bytes | None = None
+    model: bytes | None = None
+    content: bytes | None = None  # of a file that a task other than a training makes
+    metrics: Metrics = field(default_factory=dict)
+    too_slow: bool = False  # for the user's bound, so it was not trained
+
+
+@dataclass(frozen=True)
+class Host:
+    """The worker that a task runs on."""
+
+    gate: DeviceGate = field(default_factory=DeviceGate)
+    wants_it_back: Callable[[], bool] = bool
+
+
+@dataclass(frozen=True)
+class Task:
+    needs_test: ClassVar[bool] = False  # only these get the test split
+
+    @property
+    def seconds(self) -> float:
+        """How long it means to work."""
+        return 0.0
+
+    def run(self, problem: Problem, host: Host) -> Outcome:
+        """A task that diverges, raises or runs out of memory says so, and harms no other."""
+        start = time.perf_counter()
+        try:
+            outcome = self._run(problem, host)
+        except Diverged as error:
+            outcome = Outcome(error=f"diverged: {error}")
+        except Exception as error:
+            outcome = Outcome(error=_describe(error))
+        outcome.seconds = time.perf_counter() - start
+        return outcome
+
+    def _run(self, problem: Problem, host: Host) -> Outcome:
+        raise NotImplementedError
+
+
+def _describe(error: Exception) -> str:
+    text = " ".join(str(error).split())[:400]
+    # torch's CPU allocator raises a plain RuntimeError.
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
+        return f"out of memory: {text}"
+    return f"{type(error).__name__}: {text}"
