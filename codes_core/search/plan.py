@@ -84,7 +84,12 @@ def needs_step_time(spec: TuningSpec) -> bool:
 
 
 def plan_search(
-    spec: TuningSpec, room: Outline, space: Space, steps_per_epoch: int, step_seconds: float | None
+    spec: TuningSpec,
+    room: Outline,
+    space: Space,
+    steps_per_epoch: int,
+    starts: list[dict[str, Any]],
+    step_seconds: float | None,
 ) -> StudyPlan:
     """`step_seconds` is a central configuration's, measured on a worker."""
     epochs = fixed_epochs(spec)
@@ -110,6 +115,7 @@ def plan_search(
         population=spec.population
         or (paper.POPULATION if spec.protocol == "paper" else population),
         trial_seconds=seconds,
+        starts=starts,
     )
 
 

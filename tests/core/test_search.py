@@ -95,7 +95,7 @@ def test_the_papers_protocol_has_its_budgets_and_steps():
     paper = spec(protocol="paper")
     room = plan.outline(paper, "multionet", 0, slots=2, on_gpu=False)
     spaces = {a: study_space(paper, a, 2, room.size) for a in paper.architectures}
-    plans = [plan.plan_search(paper, room, space, 4, None) for space in spaces.values()]
+    plans = [plan.plan_search(paper, room, space, 4, [], None) for space in spaces.values()]
     assert [p.trials for p in plans] == [15 * 12, 15 * 15, 15 * 17, 15 * 17]
     assert {(p.population, p.epochs) for p in plans} == {(50, 2000)}
     assert len(searched_names(study_space(paper, "latent_poly", 0, SIZE))) == 14
@@ -113,10 +113,10 @@ def test_the_papers_protocol_has_its_budgets_and_steps():
 
 
 @pytest.mark.parametrize("budget", ["1m", "3m", "30m", "8h"])
-def test_a_budget_leaves_most_trials_to_breeding(budget):
+def test_a_budget_buys_several_populations(budget):
     asked = spec(budget=budget)
     room = plan.outline(asked, "relaxation", 10, slots=2, on_gpu=False)
-    planned = plan.plan_search(asked, room, {}, 280, step_seconds=1e-3)
+    planned = plan.plan_search(asked, room, {}, 280, [], step_seconds=1e-3)
     assert room.study_seconds / planned.trial_seconds >= 3.5 * planned.population
 
 

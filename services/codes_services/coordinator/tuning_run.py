@@ -9,19 +9,14 @@ from functools import partial
 from codes_core.search import plan as plans
 from codes_core.search import spending
 from codes_core.search.front import choose
-from codes_core.search.space import Space, centre
 from codes_core.search.spec import MAX_TRIALS, TuningSpec
-from codes_core.search.starts import warm_starts
-from codes_core.search.study_space import study_space
-from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.segment import Probe
-from codes_core.training.task import Outcome
+from codes_services.coordinator.allocation import neediest
 from codes_services.coordinator.choice import describe_choice
-from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Job, Lost, Resources
+from codes_services.coordinator.jobs import Devices, Job, Resources
+from codes_services.coordinator.planner import Planner
 from codes_services.coordinator.run import OUT_OF_TIME, Run
-from codes_services.coordinator.study_run import StudyRun, epoch_steps
+from codes_services.coordinator.study_run import StudyRun
 from codes_services.coordinator.timer import Timer
-from codes_services.store.choices import earlier_front
 from codes_services.store.database import Database
 from codes_services.store.runs import save
 from codes_services.store.tables import ACTIVE, Stage, State, StudyRow, TrialRow, TuningRow
@@ -29,7 +24,6 @@ from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import new_study, studies_of
 
 _GRACE = 0.04  # of the budget, for trials that are under way when their stage's time ends
-_TRIALS_TO_JUDGE = 3  # complete ones, before an architecture can lose its share
 
 
 class TuningRun(Run):
@@ -40,10 +34,8 @@ class TuningRun(Run):
         super().__init__(db, row, self.spec.budget, self.spec.data)
         rows = studies_of(db, row.id)
         self.studies = [StudyRun(db, row, self.spec, study) for study in rows if study.plan]
-        self._unplanned = [study for study in rows if not study.plan]
-        self._probing: set[int] = set()
-        self._lost_probes: Counter[int] = Counter()
-        self._outlines: dict[int, plans.Outline] = {}
+        unplanned = [study for study in rows if not study.plan]
+        self._planner = Planner(db, row, self.spec, unplanned, self._open)
         self._timer = Timer(db, row, self.spec)
         extension = row.extension or {"round": 0, "since": 0.0}
         self._round, self._since = extension["round"], extension["since"]
@@ -97,7 +89,7 @@ class TuningRun(Run):
 
     def demand(self) -> int:
         startable = sum(s.trials_left for s in self.studies if self._may_start(s))
-        unplanned = len(self._unplanned) * (self.spec.trials or MAX_TRIALS)
+        unplanned = len(self._planner.unplanned) * (self.spec.trials or MAX_TRIALS)
         wanted = startable + unplanned + sum(len(study.running) for study in self.studies)
         # Any slot may be the one with the device that times this tuning.
         return max(wanted, self.slots) if self._untimed else wanted
@@ -119,40 +111,24 @@ class TuningRun(Run):
         return bool(running) and all(self._until_cut_off(study) < -slack for study in running)
 
     def next_job(self, devices: Devices) -> Job | None:
-        for row in [row for row in self._unplanned if row.id not in self._probing]:
-            if plans.needs_step_time(self.spec):
-                return self._probe(row)
-            self._plan(row, None)
+        if (probe := self._planner.next_probe(self.slots)) is not None:
+            return self._job(*probe)
         self._cut_off_waiting()
         for study in self.studies:
             if (job := self._segment(study, devices)) is not None:
                 return job
-        if self._untimed >= self.slots or (neediest := self._neediest()) is None:
+        chosen = neediest(
+            self.spec, self._stage(Stage.SEARCH), filter(self._may_start, self.studies)
+        )
+        if chosen is None or self._untimed >= self.slots:
             return None
-        neediest.set_state(State.RUNNING)
-        neediest.start_trial()
-        return self._segment(neediest, devices)
+        chosen.set_state(State.RUNNING)
+        chosen.start_trial()
+        return self._segment(chosen, devices)
 
     def _segment(self, study: StudyRun, devices: Devices) -> Job | None:
         found = study.waiting and study.next_segment(self._until_cut_off(study), devices)
         return self._job(found[1], partial(study.record, found[0])) if found else None
-
-    def _neediest(self) -> StudyRun | None:
-        """The study that is furthest below its share of the workers' time."""
-        searches, spec = self._stage(Stage.SEARCH), self.spec
-        claims: dict[StudyRun, float] = {}
-        if spec.is_default_search and len(searches) > 1:
-            fronts = [study.milestones for study in searches]
-            weights = spending.weights(fronts, spec.max_error, spec.max_latency)
-            pairs = zip(searches, weights, strict=True)
-            claims = {s: weight for s, weight in pairs if len(s.completed) >= _TRIALS_TO_JUDGE}
-
-        def time_taken(study: StudyRun) -> tuple[float, int]:
-            seconds = study.seconds + len(study.running) * study.trial_seconds
-            share = surrogate_class(study.row.architecture).budget_share * claims.get(study, 1.0)
-            return seconds / share, study.started
-
-        return min(filter(self._may_start, self.studies), key=time_taken, default=None)
 
     def cut_off(self, reason: str) -> None:
         for study in self.studies:
@@ -163,39 +139,7 @@ class TuningRun(Run):
             if study.waiting and self._until_cut_off(study) <= 0:
                 study.prune_all(OUT_OF_TIME, waiting_only=True)
 
-    # Planning
-
-    def _space(self, row: StudyRow) -> tuple[plans.Outline, Space, dict[str, object]]:
-        if row.id not in self._outlines:
-            self._outlines[row.id] = plans.outline(
-                self.spec, row.architecture, self.row.elapsed, self.slots, self.gpus > 0
-            )
-        outline = self._outlines[row.id]
-        n_parameters = self.row.dataset["n_parameters"]
-        space = study_space(self.spec, row.architecture, n_parameters, outline.size)
-        return outline, space, centre(space, surrogate_class(row.architecture).config_class)
-
-    def _probe(self, row: StudyRow) -> Job:
-        def on_result(result: Outcome | Lost, seconds: float) -> None:
-            self._probing.remove(row.id)
-            # If the probe fails for good, the trials will show why, each with its own cause.
-            if not isinstance(result, Lost):
-                return self._plan(row, result.metrics.get("step_seconds"))
-            self._lost_probes[row.id] += result.weight
-            return self._plan(row, None) if self._lost_probes[row.id] >= MAX_LOSSES else None
-
-        self._probing.add(row.id)
-        return self._job(Probe(row.architecture, self._space(row)[2], self.spec.seed), on_result)
-
-    def _plan(self, row: StudyRow, step_seconds: float | None) -> None:
-        outline, space, typical = self._space(row)
-        per_epoch = epoch_steps(self.row, row.architecture, typical)
-        plan = plans.plan_search(self.spec, outline, space, per_epoch, step_seconds)
-        if self.spec.warm_start and self.spec.is_default_search:
-            front = earlier_front(self.db, self.row, row.architecture)
-            plan = plan.model_copy(update={"starts": warm_starts(row.architecture, space, front)})
-        self._open({row: plan})
-        self._unplanned.remove(row)
+    # Stages
 
     def _open(self, planned: dict[StudyRow, plans.StudyPlan]) -> None:
         for row, plan in planned.items():
@@ -203,15 +147,11 @@ class TuningRun(Run):
         save(self.db, *planned)
         self.studies += [StudyRun(self.db, self.row, self.spec, row) for row in planned]
 
-    # Stages
-
     def progress(self) -> None:
         """Close the studies that are done, open the later stage, and end the tuning."""
         self._cut_off_waiting()
         for study in self.studies:
-            if study.running or self._may_start(study):
-                continue
-            if study.row.state not in ACTIVE:
+            if study.running or self._may_start(study) or study.row.state not in ACTIVE:
                 continue
             if study.has_stalled:
                 gain = f"under {spending.STALL_GAIN:.0%} to its log hypervolume"
@@ -220,7 +160,7 @@ class TuningRun(Run):
                 study.set_state(State.COMPLETED, OUT_OF_TIME if study.trials_left > 0 else None)
             else:
                 study.set_state(State.FAILED, f"no trial completed: {self._commonest_end([study])}")
-        if self._unplanned or any(s.running or s.row.state in ACTIVE for s in self.studies):
+        if self._planner.unplanned or any(s.running or s.row.state in ACTIVE for s in self.studies):
             return
         later = any(study.plan.round == self._round for study in self._later())
         if later or not self._has_result or not self._open_later_stage():
@@ -255,20 +195,10 @@ class TuningRun(Run):
                 planned[new_study(self.row.id, name, Stage.FINE_TUNING)] = plans.plan_fine_tuning(
                     self.spec, study.plan, trial.config, trial.seconds
                 )
-            elif (
-                own
-                and not self._longer(chosen)
-                and (
-                    final := plans.plan_final(
-                        self.spec,
-                        chosen.config,
-                        chosen.total_steps,
-                        chosen.seconds,
-                        self.row.elapsed,
-                    )
-                )
-            ):
-                planned[new_study(self.row.id, name, Stage.FINAL, self._round)] = final
+            elif own and not self._longer(chosen):
+                trained = (chosen.config, chosen.total_steps, chosen.seconds)
+                if final := plans.plan_final(self.spec, *trained, self.row.elapsed):
+                    planned[new_study(self.row.id, name, Stage.FINAL, self._round)] = final
         self._open(planned)
         return bool(planned)
 
