@@ -23,7 +23,7 @@ DATASETS = ("primordial", "cloud")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", choices=DATASETS)
-    parser.add_argument("--seeds", type=int, default=15)
+    parser.add_argument("--seeds", type=int, default=31)
     parser.add_argument("--workers", type=int, default=WORKERS)
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -11,10 +11,11 @@ import numpy as np
 from codes_core.search.history import Entry, History, crowding, log, ranks
 from codes_core.search.regression import Process
 
-LITTER = 400  # offspring per proposal
+LITTER = 800  # offspring per proposal
 _STRANGERS = 50  # random draws that compete with them
 _FIRST_PARENTS = 5
-_MARGIN = 0.3  # dex past the worst trial, so that the front's ends are worth extending
+_SCOUTS = 8  # the first random draws are small networks, which teach as much for less
+_MARGIN = 0.5  # dex past the worst trial, so that the front's ends are worth extending
 
 
 def fingerprint(params: dict[str, Any]) -> int:
@@ -36,12 +37,11 @@ class Breeder:
         self._structure = history.genes.structural
         self._error = Process(history.genes.owners)
         self._latency = Process(history.genes.owners[self._structure])
-        self._fitted_at = -1
 
     def propose(self, rng: np.random.Generator, tried: Container[int]) -> dict[str, Any]:
         """A configuration that is not among `tried`, unless no other can be found."""
         history, genes = self._history, self._history.genes
-        known = [e for e in history.ended() if e.latency is not None and e.is_scored]
+        known = [entry for entry in history.timed() if entry.is_scored]
         rows = genes.random(_STRANGERS, rng)
         if len(known) >= min(self._population, _FIRST_PARENTS):
             points = np.array([(history.promise(e)[0], e.latency) for e in known])
@@ -49,6 +49,8 @@ class Breeder:
         elif math.isfinite(self._bounds[1]) and self._fit_latency():
             too_slow = self._latencies(genes.features(rows)) - self._bounds[1]
             rows = rows[np.argsort(np.maximum(too_slow, 0), kind="stable")]
+        elif len(history.entries) < _SCOUTS:
+            rows = rows[np.argsort(genes.sizes(rows), kind="stable")]
         for row in rows:
             if fingerprint(params := genes.decode(row)) not in tried:
                 break
@@ -57,7 +59,7 @@ class Breeder:
     def _litter(
         self, known: list[Entry], points: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Parents win binary tournaments among the best of all the trials that have ended."""
+        """Parents win binary tournaments among the best of all the trials that have a score."""
         excess = np.maximum(points - self._bounds, 0).sum(1)
         best = np.lexsort((-crowding(points), ranks(points), excess))[: self._population]
         population = np.array([known[i].genes for i in best])
@@ -67,10 +69,8 @@ class Breeder:
     def _screen(self, rows: np.ndarray, known: list[Entry], points: np.ndarray) -> np.ndarray:
         """In the order of their expected gain in log hypervolume."""
         history, n = self._history, len(rows)
-        if self._fitted_at != history.count:
-            self._fitted_at = history.count
-            self._fit_latency()
-            self._fit_error(known, points[:, 0])
+        self._fit_latency()
+        self._fit_error(known, points[:, 0])
         running = [entry.features for entry in history.entries.values() if not entry.ended]
         x = np.vstack([history.genes.features(rows), *running])
         (error, spread), latency = self._error.predict(x), self._latencies(x)
@@ -83,7 +83,7 @@ class Breeder:
 
     def _fit_latency(self) -> bool:
         """Latency depends on the structure alone, and running trials have been timed too."""
-        timed = [e for e in self._history.entries.values() if e.latency is not None]
+        timed = self._history.timed()
         if timed:
             x, y = np.array([e.features for e in timed]), np.array([e.latency for e in timed])
             self._latency.fit(x[:, self._structure], y, np.zeros(len(y)), self._history.count + 1)
@@ -101,7 +101,7 @@ class Breeder:
             np.array([entry.features for entry in known + failed]),
             np.append(errors, [errors.max()] * len(failed)),
             np.array([self._history.promise(entry)[1] for entry in known] + [0.0] * len(failed)),
-            self._history.count,
+            self._history.count + 1,
         )
 
 

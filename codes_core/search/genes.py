@@ -14,7 +14,7 @@ import numpy as np
 from codes_core.search.space import Range, Space, is_whole, searched_names
 from codes_core.surrogates.config import Config
 
-_MUTATION_WIDTH = 0.2
+_MUTATION_WIDTH = 0.35
 
 
 class Genes:
@@ -100,6 +100,10 @@ class Genes:
         mutants = np.where(self._choices > 0, self._uniform(len(a), rng), nudged)
         rate = min(0.5, 3 / max(1, len(self.names)))
         return self.completed(np.where(rng.random(a.shape) < rate, mutants, rows), rng)
+
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        """A rough order of the networks' sizes."""
+        return self.features(rows)[:, self.structural & (self._choices[self.owners] == 0)].sum(1)
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         """Centred, with a column per choice. Two choices lie as far apart as a range's ends."""

@@ -11,6 +11,7 @@ import numpy as np
 from codes_core.search.genes import Genes
 
 REMEMBERED = 120  # so that a decision costs the same however long the study is
+_RUNNING = 16
 _RIDGE = 1.0
 _FIRST_DOUBT = 0.15
 
@@ -76,6 +77,11 @@ class History:
 
     def ended(self) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.ended]
+
+    def timed(self) -> list[Entry]:
+        """Those with a latency, of which only the oldest running ones."""
+        timed = [entry for entry in self.entries.values() if entry.latency is not None]
+        return [e for e in timed if e.ended] + [e for e in timed if not e.ended][:_RUNNING]
 
     def complete(self) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.error is not None]

@@ -6,7 +6,7 @@ import numpy as np
 
 _FIT_STEPS, _FIT_RATE = 30, 0.15
 _PRIOR_SPREAD = 1.0  # of each log scale
-_LENGTH, _NOISE = 1.3, 0.15
+_LENGTH, _NOISE = 1.0, 0.15
 
 
 class Process:
