@@ -13,6 +13,14 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a cluster or an image run in one process."""
+    for item in items:
+        group = "deploy" if item.path.parent.name == "deploy" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture
 def dataset_of(tmp_path):
     return lambda content: read_dataset(datasets.write(tmp_path / "data.h5", content))
