@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -96,3 +98,12 @@ class Record(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise first_problem(error.errors(), within) from None
+
+
+def _usable_share(share: float) -> float:
+    if 0 < share < 0.01:
+        raise ValueError(f"{share} is too small a share of a GPU; the least is 0.01")
+    return share
+
+
+GpuShare = Annotated[float, Field(ge=0, le=1), AfterValidator(_usable_share)]

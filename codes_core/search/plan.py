@@ -19,6 +19,7 @@ _UNBUDGETED_TRIAL_SECONDS = 10.0
 _UNBUDGETED_TRIALS = 40
 _SHORTEST_TRIAL_SECONDS = 0.3
 _LONGEST_TRIAL_SHARE = 0.06  # of the budget, which leaves time to train the chosen one longer
+_LONGEST_GIVEN_SHARE = 0.5  # of the budget, so that some trial gets to its end
 _GPU_SPEED = 30  # roughly, against one core; it only sets how large networks may be
 _FINAL_LENGTH, _LONGEST_FINAL_LENGTH = 4, 20  # in trials
 
@@ -32,6 +33,7 @@ class StudyPlan(Record):
     trials: int | None = None  # None: until the budget ends
     population: int = 2
     trial_seconds: float = 0.0  # expected; 0 where it is not known
+    shortened: bool = False  # since the length that the user gave did not fit the budget
     starts: list[dict[str, Any]] = Field([])  # the first trials' values
     round: int = 0  # how often its tuning had been extended
     first: int = 0  # its count of trials at that time
@@ -98,6 +100,9 @@ def plan_search(
     else:
         steps = (epochs or 1) * steps_per_epoch
     seconds = steps * (step_seconds or 0.0)
+    longest = _LONGEST_GIVEN_SHARE * (spec.budget or math.inf)
+    if shortened := bool(spec.epochs or spec.trial_time) and seconds > longest:
+        steps, epochs, seconds = math.ceil(steps * longest / seconds), None, longest
     trials = spec.trials
     if trials is None and spec.protocol == "paper":
         trials = paper.TRIALS_PER_NAME * max(1, len(searched_names(space)))
@@ -115,6 +120,7 @@ def plan_search(
         population=spec.population
         or (paper.POPULATION if spec.protocol == "paper" else population),
         trial_seconds=seconds,
+        shortened=shortened,
         starts=starts,
     )
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from codes_core.data.options import DataOptions
 from codes_core.errors import InputError
-from codes_core.schema import Duration, Latency, Record, split_commas
+from codes_core.schema import Duration, GpuShare, Latency, Record, split_commas
 from codes_core.search.front import Bounds
 from codes_core.surrogates.registry import BUILT_IN, PAPER_LABELS, architecture_name
 
@@ -28,8 +28,8 @@ class RunSpec(Record):
     epochs: int | None = Field(None, ge=1, le=10**7, description="Per trial or model")
     budget: Duration | None = Field(None, description="Wall time for the whole of it")
     seed: int = Field(42, ge=0, lt=2**31)
-    gpus_per_trial: float | None = Field(
-        None, ge=0, le=1, description="Default: 1 where the workers have a GPU, else 0"
+    gpus_per_trial: GpuShare | None = Field(
+        None, description="Default: 1 where the workers have a GPU, else 0"
     )
     data: DataOptions = DataOptions()
 
@@ -37,13 +37,6 @@ class RunSpec(Record):
     @classmethod
     def _known_architectures(cls, names: list[str] | None) -> list[str] | None:
         return names and list(dict.fromkeys(map(architecture_name, names)))
-
-    @field_validator("gpus_per_trial")
-    @classmethod
-    def _usable_share(cls, share: float | None) -> float | None:
-        if share and share < 0.01:
-            raise ValueError(f"{share} is too small a share of a GPU; the least is 0.01")
-        return share
 
 
 class Deployment(Record):

@@ -58,6 +58,9 @@ class Client:
     def datasets(self) -> list[Json]:
         return self.request("GET", "/v1/datasets")
 
+    def dataset(self, name: str) -> Json:
+        return self.request("GET", f"/v1/datasets/{quote(name, safe='')}")
+
     def upload(self, path: Path) -> str:
         """Register a file under a name of its own content, so that it replaces no other."""
         stem = re.sub(r"[^A-Za-z0-9_.]+", "-", path.stem).strip("-_.")[:80] or "dataset"

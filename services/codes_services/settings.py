@@ -10,7 +10,7 @@ from pydantic import ByteSize, Field, ValidationError, field_validator, model_va
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from codes_core.errors import InputError, first_problem
-from codes_core.schema import Duration
+from codes_core.schema import Duration, GpuShare
 
 
 class Settings(BaseSettings):
@@ -23,7 +23,7 @@ class Settings(BaseSettings):
     token: str | None = Field(None, repr=False)
     token_file: Path | None = None
     server: str | None = None
-    gpus_per_trial: float | None = Field(None, ge=0, le=1)
+    gpus_per_trial: GpuShare | None = None
     segment_time: Duration = 60.0
     hang_time: Duration = 600.0
     max_dataset_size: ByteSize = Field(ByteSize(8 * 2**30), gt=0)

@@ -63,6 +63,14 @@ def test_a_worker_at_its_time_limit_hands_back_every_step(cluster):
     cluster.check(tuning, seen, lost_segments=0)
 
 
+def test_a_pause_hands_back_every_step(cluster):
+    tuning = cluster.launch()
+    seen = cluster.wait_for_progress(tuning)
+    cluster.client.control(tuning["id"], "pause")
+    cluster.client.control(tuning["id"], "resume")
+    cluster.check(tuning, seen, lost_segments=0)
+
+
 def test_the_coordinator_and_then_the_whole_controller_are_killed(cluster):
     tuning, service = cluster.launch(trials=3), cluster.service
     cluster.wait_for_progress(tuning)

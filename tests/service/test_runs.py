@@ -12,9 +12,11 @@ from codes_core.training.task import Outcome
 from codes_services.controller import present
 from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.coordinator.search import Search
+from codes_services.coordinator.settle import settle
 from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.store.datasets import find_dataset
 from codes_services.store.errors import Conflict
+from codes_services.store.runs import request
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning
 from tests.support.simulated import DEVICES, outcome, queue
@@ -136,6 +138,62 @@ def test_a_completed_tuning_is_extended(any_db):
     assert sum(third.studies[0].trials.values()) > 30
 
 
+def test_an_extension_keeps_an_earlier_model_that_is_better(db):
+    first = drive(launch(db, trials=4, budget="10m", spaces={"fcnn": {"hidden_width": 64}}))
+    extend_tuning(db, first.id, Extension(trials=20))
+
+    def no_longer_training(task):
+        return outcome(task) if task.rungs else Outcome(error="diverged")
+
+    second = drive(reload(db, first.id), result=no_longer_training)
+    assert second.studies[0].best_lae99 < first.studies[0].best_lae99
+    assert second.chosen.model == first.chosen.model
+
+
+def test_a_longer_training_that_is_too_slow_is_not_handed_over(db):
+    def slower_when_trained_longer(task):
+        result = outcome(task)
+        if result.model and not task.rungs:
+            result.metrics["latency"] = 1e-3
+        return result
+
+    run = launch(db, trials=4, epochs=1, max_latency="2us")
+    tuning = drive(run, result=slower_when_trained_longer)
+    assert tuning.final_training.trials["complete"] == 1
+    assert tuning.chosen.model.latency <= 2e-6
+
+
+def test_a_length_that_the_budget_cannot_hold_is_shortened(db):
+    tuning = drive(launch(db, epochs=10**5, budget="20s"))
+    assert tuning.chosen is not None
+    assert tuning.elapsed < 22
+    assert "shortened to half of the budget" in tuning.reason
+
+
+def test_a_longer_training_that_was_cancelled_is_made_after_a_resume(db):
+    run = launch(db, trials=2, epochs=1)
+    while (job := run.next_job(DEVICES)) is None or len(run.studies) == 1:
+        if job:
+            job.on_result(outcome(job.task), 0.0)
+        run.progress()
+    request(db, run.row.id, "cancel")
+    settle(db, find_tuning(db, run.row.id))
+    request(db, run.row.id, "resume")
+    tuning = drive(reload(db, run.row.id))
+    assert tuning.chosen.model.study_id == tuning.final_training.id
+
+
+def test_the_papers_sampler_draws_the_same_across_restarts(db):
+    fields = {"protocol": "paper", "trials": 14, "population": 4, "epochs": 1, "pruning": False}
+    run = launch(db, **fields)
+    for _ in range(10):
+        job = run.next_job(DEVICES)
+        job.on_result(outcome(job.task), 0.0)
+        run = reload(db, run.row.id)
+    restarted, unbroken = (trials(db, drive(r).studies[0]) for r in (run, launch(db, **fields)))
+    assert [t.params for t in restarted] == [t.params for t in unbroken]
+
+
 def test_one_kind_of_device_times_every_trial(db):
     run, other = launch(db, trials=9, epochs=1, pruning=False), {"cpu": "another"}
     first = run.next_job(DEVICES)
@@ -223,12 +281,12 @@ def test_a_crash_between_our_table_and_optunas_is_reconciled(any_db, monkeypatch
             raise KeyboardInterrupt
         return original(self, subject)
 
-    original, run = getattr(Search, crash_in), launch(any_db, trials=6, epochs=1)
+    original, run = getattr(Search, crash_in), launch(any_db, trials=6, epochs=1, pruning=False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Search, crash_in, crash_at_the_third)
         drive(run)
     tuning = drive(reload(any_db, run.row.id))
-    assert params(tuning) == params(drive(launch(any_db, trials=6, epochs=1)))
+    assert params(tuning) == params(drive(launch(any_db, trials=6, epochs=1, pruning=False)))
     study = optuna.load_study(study_name=tuning.studies[0].name, storage=any_db.optuna_storage)
     assert [t.state.name for t in study.trials] == ["COMPLETE"] * 6
     assert [t.params for t in study.trials] == params(tuning)

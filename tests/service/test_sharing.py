@@ -9,14 +9,14 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from codes_services.controller import present
-from codes_services.coordinator.jobs import Lost
+from codes_services.coordinator.jobs import MAX_LOSSES, Lost
 from codes_services.settings import Settings
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run, request
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import find_tuning
 from tests.support.processes import wait_for
-from tests.support.simulated import DEVICES, SimulatedCluster, coordinating, queue
+from tests.support.simulated import DEVICES, Call, SimulatedCluster, coordinating, queue
 
 
 @pytest.mark.parametrize("slots", [1, 5])
@@ -29,6 +29,30 @@ def test_two_tunings_get_equal_time_however_long_their_trials_are(db, slots):
     for owner, start, end in cluster.spans:
         given[owner] += end - start
     assert 0.5 < given[short] / given[long] < 2  # turn by turn it would be 0.25
+
+
+def test_a_budget_stands_still_while_others_hold_every_worker(db):
+    queue(db, trials=1, epochs=1)
+    with coordinating(db, SimulatedCluster(1, lambda job: 1e6)) as cluster:
+        wait_for(lambda: cluster.spans, "a job")
+        tuning = queue(db, budget="1s")
+        wait_for(lambda: find_tuning(db, tuning).reason == "waiting for a free worker", "it")
+        assert (find_tuning(db, tuning).state, find_tuning(db, tuning).elapsed) == ("queued", 0)
+
+
+def test_the_idle_slots_of_a_lost_node_cost_a_trial_no_tries(db):
+    cluster = SimulatedCluster(20, lambda job: 0.01)
+    with coordinating(db, cluster):
+        first = queue(db, trials=20, epochs=1, pruning=False)
+        wait_for(lambda: find_tuning(db, first).state == "completed", "the first tuning")
+        dead, gone = list(cluster.actors), Call(0, Lost("its node was lost", weight=1))
+        assert len(dead) > MAX_LOSSES
+        for name in ("send", "ping"):
+            alive = getattr(cluster, name)
+            setattr(cluster, name, lambda a, *rest, f=alive: gone if a in dead else f(a, *rest))
+        second = queue(db, trials=1, epochs=1)
+        wait_for(lambda: find_tuning(db, second).state in ("completed", "failed"), "the second")
+    assert find_tuning(db, second).state == "completed"
 
 
 def test_requests_wait_for_an_autoscaler_and_go_with_their_tuning(db):

@@ -87,6 +87,9 @@ class SimulatedCluster:
         actor.gpus = gpus
         return actor, actor
 
+    def ping(self, actor):
+        return Call(0, self.started)
+
     def send(self, actor, job, number):
         now = time.monotonic()
         if getattr(job.task, "checkpoint", True) is None:

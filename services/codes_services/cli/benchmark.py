@@ -85,8 +85,9 @@ def benchmark(
     )
     with connect() as connection:
         follower = Follower(connection, workers, detach, started)
-        request |= _source(connection, source)
-        asked = json.dumps(request, default=str, skipkeys=True)
+        named, version = _source(connection, source)
+        request |= named
+        asked = json.dumps([request, version], default=str, skipkeys=True)
         if (found := _earlier(connection, out / _RECEIPT, asked)) is None:
             found = connection.client.launch(request, "benchmarks")
             write_file(out / _RECEIPT, json.dumps({"id": found["id"], "request": asked}).encode())
@@ -95,15 +96,20 @@ def benchmark(
         finish_benchmark(connection, follower.wait(found), out, as_json, detach)
 
 
-def _source(connection: Connection, source: str) -> Json:
-    """A name that is both a dataset's and a tuning's, as it is by default, means the dataset."""
+def _source(connection: Connection, source: str) -> tuple[Json, object]:
+    """The request's fields for it, and a value that changes when its content does.
+
+    A name that is both a dataset's and a tuning's, as it is by default, means the dataset.
+    """
     try:
-        return {"dataset": connection.registered(source), "tuning": None}
-    except InputError as error:
+        name = connection.registered(source)
+    except InputError:
         tunings = connection.client.tunings()
         if Path(source).exists() or not any(source in (t["id"], t["name"]) for t in tunings):
-            raise error
-    return {"tuning": connection.find(source, ["tunings"])["id"], "dataset": None}
+            raise
+        tuning = connection.find(source, ["tunings"])
+        return {"tuning": tuning["id"], "dataset": None}, tuning["elapsed"]
+    return {"dataset": name, "tuning": None}, connection.client.dataset(name)["digest"]
 
 
 def _earlier(connection: Connection, receipt: Path, asked: str) -> Json | None:
@@ -111,7 +117,9 @@ def _earlier(connection: Connection, receipt: Path, asked: str) -> Json | None:
         earlier = json.loads(receipt.read_text())
         if earlier["request"] == asked:
             found = connection.client.run(earlier["id"])
-            if found["state"] in ("paused", "cancelled"):
+            if found["state"] == "failed" and all(t["reason"] for t in found["trainings"]):
+                return None
+            if found["state"] in ("paused", "cancelled", "failed"):
                 return connection.client.control(found["id"], "resume")
-            return None if found["state"] == "failed" else found
+            return found
     return None

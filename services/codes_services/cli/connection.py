@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -30,8 +31,8 @@ class Connection:
     def find(self, name: str, kinds: Sequence[str] = ("tunings", "benchmarks")) -> Json:
         """A run by its id, or by a name that no other of its kind has."""
         with suppress(InputError):
-            if (found := self.client.run(name)) and ("benchmarks" in kinds or "studies" in found):
-                return found
+            if re.fullmatch(f"[{''.join(kind[0] for kind in kinds)}][0-9a-f]+", name):
+                return self.client.run(name)
         for kind in kinds:
             named = [
                 run for run in self.client.request("GET", f"/v1/{kind}") if run["name"] == name

@@ -23,6 +23,7 @@ _POLL_SECONDS = 0.5
 _LINE_SECONDS = 10
 _INTERRUPTED = 130
 _TRIES = 5
+_OUTAGE_SECONDS = 600
 _ACTIVE = ("queued", "running")
 
 
@@ -58,7 +59,7 @@ class Follower:
                     while run["state"] in _ACTIVE:
                         show(run)
                         time.sleep(_POLL_SECONDS)
-                        run = client.run(run_id)
+                        run = self._look(run_id)
                         if backend is not None and backend.error is not None:
                             client.control(run_id, "pause")
                             raise ServiceError(
@@ -68,6 +69,17 @@ class Follower:
             except KeyboardInterrupt:
                 self._leave(run_id)
         return run
+
+    def _look(self, run_id: str) -> Json:
+        """A run outlasts a restart of its service or database, and so does the wait for it."""
+        for waited in range(_OUTAGE_SECONDS):
+            try:
+                return self.connection.client.run(run_id)
+            except ServiceError as error:
+                if not waited:
+                    render.err.print(f"{error}; trying again")
+                time.sleep(1)
+        return self.connection.client.run(run_id)
 
     def _leave(self, run_id: str) -> None:
         if self.connection.db is None:

@@ -33,7 +33,7 @@ def finish_tuning(
     else:
         render.result(tuning, client.pareto(tuning["id"]))
     if path is not None:
-        parameters = client.request("GET", f"/v1/datasets/{tuning['dataset']}")["n_parameters"]
+        parameters = client.dataset(tuning["dataset"])["n_parameters"]
         console = render.err if as_json else render.out
         render.next_steps(console, str(path), dataset, bool(parameters))
     _require_completed(tuning, detach)

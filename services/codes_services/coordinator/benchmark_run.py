@@ -175,12 +175,3 @@ class BenchmarkRun(Run):
     def progress(self) -> None:
         if (outcome := self._outcome()) is not None:
             self._end(*outcome)
-
-    def cut_off(self, reason: str) -> None:
-        self.trainings.give_up(reason)
-
-    def settle(self) -> dict[str, Any]:
-        """A cancelled benchmark keeps its checkpoints, as a paused one does."""
-        if self.row.state == State.FAILED:
-            self.cut_off("the benchmark failed")
-        return {}

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from codes_core.search.front import Bounds, is_stable
 from codes_services.store.tables import TrialRow
 
+_TIMING_NOISE = 1.1
 _UNSTABLE = (
     "No model's validation rollout stayed finite and beat copying the input. This one is the best "
     "for a single step; do not iterate it in a simulation. A larger budget may help."
 )
 
 
-def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds) -> dict[str, Any]:
+def best_model(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds) -> TrialRow:
     """`longer` holds the later stage's complete trials of the chosen configuration."""
-    model = min([*longer, chosen], key=lambda t: (not is_stable(t.metrics), t.lae99))
+    slowest = _TIMING_NOISE * max(bounds.max_latency or math.inf, chosen.latency or 0)
+    fast_enough = [trial for trial in longer if (trial.latency or 0) <= slowest]
+    return min([*fast_enough, chosen], key=lambda t: (not is_stable(t.metrics), t.lae99))
+
+
+def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds) -> dict[str, Any]:
+    model = best_model(chosen, longer, bounds)
     note = None
     if not is_stable(model.metrics):
         note = _UNSTABLE
@@ -25,7 +33,7 @@ def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds
     elif model is chosen:
         why = "did not take place or did not finish"
         if longer:
-            why = "gave no model that is more accurate and can be iterated"
+            why = "gave no model that is more accurate, fast enough and can be iterated"
         note = f"The longer training {why}, so this is the trial's own model."
     return {
         "trial": [chosen.study_id, chosen.number],

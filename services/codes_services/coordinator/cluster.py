@@ -40,6 +40,9 @@ class Cluster:
         actor = self._actor_class.options(num_cpus=1, num_gpus=gpus).remote(gpus)
         return actor, actor.ready.remote()
 
+    def ping(self, actor: Actor) -> Call:
+        return actor.ready.remote()
+
     def send(self, actor: Actor, job: Job, number: int) -> Call:
         key = (job.dataset, job.task.needs_test)
         if key not in self._datasets:

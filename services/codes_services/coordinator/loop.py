@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from optuna.exceptions import StorageInternalError
 from ray.exceptions import RayError
@@ -71,7 +72,9 @@ class Leader:
             self._dispatch()
             for _ in self._take_results():
                 # A freed worker does not wait until a whole burst of results is recorded.
-                if time.monotonic() - self._polled >= _POLL_SECONDS:
+                # Its CPU may be owed to a run of another kind, which needs a new actor.
+                mixed = len({run.gpus for run in self._runs.values()}) > 1
+                if mixed or time.monotonic() - self._polled >= _POLL_SECONDS:
                     self._keep_house()
                 self._dispatch()
         self._hand_back(set(self._runs))
@@ -129,7 +132,7 @@ class Leader:
             self.since = None
 
     def _tend(self, run: Run) -> None:
-        run.tick(self.pool.resources, self.pool.obstacle)
+        run.tick(self.pool.resources, partial(self.pool.obstacle, run.row.id))
         if run.disk_is_full:
             return
         if run.overdue:

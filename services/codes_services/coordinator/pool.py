@@ -66,11 +66,14 @@ class Pool:
             else:
                 self.cluster.hand_back(worker.actor, worker.number)
 
-    def obstacle(self, gpus: float) -> str | None:
-        """Why no job that takes this share of a GPU can run."""
+    def obstacle(self, owner: str, gpus: float) -> str | None:
+        """Why no job of this run, which takes this share of a GPU, can run."""
         now = time.monotonic()
         workers = [worker for worker in self._workers if worker.gpus == gpus]
-        if any(worker.node for worker in workers):
+        started = [worker.job for worker in workers if worker.node]
+        if started and all(job is not None and job.owner != owner for job in started):
+            return "waiting for a free worker"
+        if started:
             return None
         if not self.resources.slots(gpus):
             self._without_slots[gpus] = now
@@ -153,6 +156,11 @@ class Pool:
         worker.call, worker.job, worker.since = None, None, time.monotonic()
         if isinstance(result, Lost) or worker.node in self._leaving:
             self._discard(worker)
+        if isinstance(result, Lost):
+            # The node may be gone, and each of its idle slots would cost a job another try.
+            for other in self.idle():
+                if other.node == worker.node:
+                    other.call = self.cluster.ping(other.actor)
         return result
 
     def hand_back(self, owners: Collection[str]) -> None:

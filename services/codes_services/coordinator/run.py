@@ -121,14 +121,14 @@ class Run(ABC):
         """Whether jobs are still out that the budget wanted back long ago."""
         return False
 
-    @abstractmethod
     def cut_off(self, reason: str) -> None:
-        """End what is under way. None of it is on a worker any more."""
+        """End what is overdue. None of it is on a worker any more."""
+        raise NotImplementedError
 
     @abstractmethod
     def progress(self) -> None:
         """Go on to the next stage, or end, where the present one is done."""
 
-    @abstractmethod
     def settle(self) -> dict[str, object]:
         """Act on a pause, a cancel or a failure, and give the changes to the run's row."""
+        return {}

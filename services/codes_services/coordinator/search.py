@@ -109,7 +109,8 @@ class Search:
         study = zlib.crc32(f"{self._row.architecture} {self._row.stage}".encode())
         seed = int(np.random.SeedSequence([self._spec.seed, study, number]).generate_state(1)[0])
         population = self._plan.population
-        if self._spec.objective == "error" or self._spec.sampler == "tpe":
+        is_warm_start = number < len(self._plan.starts)
+        if self._spec.objective == "error" or (self._spec.sampler == "tpe" and not is_warm_start):
             return TPESampler(seed=seed, n_startup_trials=min(10, population))
         if self._spec.protocol == "paper":
             return NSGAIISampler(population_size=population, seed=seed)

@@ -29,6 +29,7 @@ from codes_services.store.trials import page_of_trials
 log = logging.getLogger(__name__)
 
 MAX_FAILURES_IN_A_ROW = 25
+CANCELLED = "the tuning was cancelled"
 
 
 def epoch_steps(tuning: TuningRow, architecture: str, config: dict[str, object]) -> int:
@@ -56,6 +57,7 @@ class StudyRun:
         self.has_stalled = False
         self._complete_seconds = 0.0
         self._failures_in_a_row = 0
+        self._second_tries = 0  # of a longer training that was cancelled and then resumed
         self._limit: RuntimeLimit | None = None
         ended = [trial for trial in trials.values() if trial.position is not None]
         for trial in sorted(ended, key=lambda trial: trial.position or 0):
@@ -72,7 +74,7 @@ class StudyRun:
     def trials_left(self) -> int:
         if self.row.state == State.FAILED or self.has_stalled:
             return 0
-        return (self.plan.trials or MAX_TRIALS) - self.started
+        return (self.plan.trials or MAX_TRIALS) + self._second_tries - self.started
 
     @property
     def trial_seconds(self) -> float:
@@ -217,6 +219,7 @@ class StudyRun:
 
     def _count(self, trial: TrialRow) -> None:
         self.proposals.note(trial)
+        self._second_tries += self.row.stage == Stage.FINAL and trial.reason == CANCELLED
         failed = trial.state == TrialState.FAILED
         self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and self.trials_left:

@@ -106,7 +106,10 @@ class Trainings:
         """A training that meets the end of `seconds_left` gives its model as it is then."""
         for row in [row for row in self.open if row.number not in self.out]:
             if row.state == TrainingState.QUEUED:
-                if seconds_left <= 0 and row.modality != MAIN:
+                # A main model that had no training would stand in the report as a poor one.
+                first = all(main.state == TrainingState.QUEUED for main in self.mains.values())
+                is_needed = row.modality == MAIN and (first or not self.spec.has_length)
+                if seconds_left <= 0 and not is_needed:
                     self._end(row, TrainingState.FAILED, OUT_OF_TIME)
                     continue
                 self._shrink(row, seconds_left, slots)
@@ -167,8 +170,3 @@ class Trainings:
             other.state, other.reason = state, "its main model failed"
         save(self.db, row, *others)
         self._checkpoint(row).unlink(missing_ok=True)
-
-    def give_up(self, reason: str) -> None:
-        self.out.clear()
-        for row in self.open:
-            self._end(row, TrainingState.FAILED, reason)

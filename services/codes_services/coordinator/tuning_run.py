@@ -11,11 +11,11 @@ from codes_core.search import spending
 from codes_core.search.front import choose
 from codes_core.search.spec import MAX_TRIALS, TuningSpec
 from codes_services.coordinator.allocation import neediest
-from codes_services.coordinator.choice import describe_choice
+from codes_services.coordinator.choice import best_model, describe_choice
 from codes_services.coordinator.jobs import Devices, Job, Resources
 from codes_services.coordinator.planner import Planner
 from codes_services.coordinator.run import OUT_OF_TIME, Run
-from codes_services.coordinator.study_run import StudyRun
+from codes_services.coordinator.study_run import CANCELLED, StudyRun
 from codes_services.coordinator.timer import Timer
 from codes_services.store.database import Database
 from codes_services.store.runs import save
@@ -73,14 +73,16 @@ class TuningRun(Run):
         return _GRACE * (self.spec.budget - self._since) if self.spec.budget else 0.0
 
     def _until_cut_off(self, study: StudyRun) -> float:
-        if not self._has_result and plans.fixed_epochs(self.spec) is None:
-            return math.inf  # the length was our choice, so the user is owed one result
+        if not self._has_result:
+            return math.inf  # the user is owed one
         return self._seconds_left(study) + self._grace
 
     def _may_start(self, study: StudyRun) -> bool:
         if study.trials_left <= 0 or study.row.state == State.COMPLETED:
             return False
         if study.started == 0:
+            if not self._has_result and self._seconds_left(study) <= 0:
+                return not any(other.running for other in self.studies)
             return self._until_cut_off(study) > 0
         left = self._seconds_left(study)
         if study.row.stage == Stage.SEARCH and self._has_result and self.spec.budget:
@@ -205,13 +207,19 @@ class TuningRun(Run):
     def _choice(self) -> dict[str, object] | None:
         if not self._has_result:
             return None
-        chosen = self._chosen()
+        # After an extension, an earlier choice may still have the better model.
+        earlier = self.row.chosen["trial"] if self.row.chosen else None
+        trials = [t for s in self._stage(Stage.SEARCH) for t in s.completed]
+        rivals = [t for t in trials if [t.study_id, t.number] == earlier and self._longer(t)]
+        models = {
+            best_model(t, self._longer(t), self.spec.bounds): t for t in [*rivals, self._chosen()]
+        }
+        chosen = models[self._choose(list(models))]
         return describe_choice(chosen, self._longer(chosen), self.spec.bounds)
 
     def settle(self) -> dict[str, object]:
         if self.row.state != State.PAUSED:  # a paused tuning's trials go on from their checkpoints
-            ended = "was cancelled" if self.row.state == State.CANCELLED else "failed"
-            self.cut_off(f"the tuning {ended}")
+            self.cut_off(CANCELLED if self.row.state == State.CANCELLED else "the tuning failed")
             self.db.artifacts.tidy(self.row.id, checkpoints=True)
         return {"chosen": self._choice()}
 
@@ -223,6 +231,8 @@ class TuningRun(Run):
             if stalled := [s.row.architecture for s in searches if s.has_stalled]:
                 stall = f"the hypervolume of {', '.join(stalled)} stalled"
                 reason = stall if len(stalled) == len(searches) else f"{reason}; {stall}"
+            if short := [s.row.architecture for s in searches if s.plan.shortened]:
+                reason += f"; trials of {', '.join(short)} were shortened to half of the budget"
             stopped = [s.row for s in searches if s.row.state == State.FAILED]
             reason += "".join(f"; {row.architecture} failed: {row.reason}" for row in stopped)
             self._end(State.COMPLETED, reason, chosen=self._choice())

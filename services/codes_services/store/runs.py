@@ -20,7 +20,7 @@ MAX_ACTIVE = 100
 NO_COORDINATOR = "waiting for a coordinator"
 _TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow)
 # What a user may do: the new state, and the states that it may follow.
-_TRANSITIONS = {
+_TRANSITIONS: dict[str, tuple[State, tuple[State, ...]]] = {
     "pause": (State.PAUSED, (*ACTIVE, State.PAUSED)),
     "cancel": (State.CANCELLED, (*ACTIVE, State.PAUSED, State.CANCELLED)),
     "resume": (State.QUEUED, (State.PAUSED, State.CANCELLED)),
@@ -76,6 +76,8 @@ def find_run(db: Database, table: type[R], run_id: str) -> R:
 def request(db: Database, run_id: str, action: str) -> None:
     """Record a user's pause, cancel, resume or delete. The coordinator acts on it."""
     (state, allowed), table = _TRANSITIONS[action], _table(run_id)
+    if action == "resume" and table is BenchmarkRow:
+        allowed = (*allowed, State.FAILED)  # its models are kept, and only scoring may have failed
     values: dict[str, Any] = {"state": state, "reason": _REASONS.get(action, NO_COORDINATOR)}
     if action != "resume":
         values["settled"] = False
