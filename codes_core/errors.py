@@ -20,6 +20,10 @@ class Diverged(ArithmeticError):
     """A network's numbers stopped being finite, or its ODE could not be solved."""
 
 
+class ExportFailed(RuntimeError):
+    """An export could not be built, or does not agree with the Python model."""
+
+
 class OutOfRangeWarning(UserWarning):
     """A time step is longer than any that the model was trained on."""
 

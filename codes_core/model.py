@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -18,10 +18,19 @@ from codes_core.surrogates.base import Surrogate
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 from codes_core.surrogates.size import check_size
+from codes_core.trust.cell import GuardedStep
+from codes_core.trust.guard import Guard
+from codes_core.trust.level import Level
 
 MAX_SUB_STEPS = 1000
 ROWS_PER_CALL = 4096  # keeps a network's activations in the processor's cache
 _SPAN_TOLERANCE = 1.01  # a step of t_last is a little longer than the trained t_last - t_0
+
+
+class Assessment(NamedTuple):
+    state: np.ndarray
+    uncertainty: np.ndarray  # (N,): the error to expect of the worst species
+    trusted: np.ndarray  # (N,), bool
 
 
 class Model(nn.Module):
@@ -44,6 +53,7 @@ class Model(nn.Module):
         self.history: dict[str, Any] = {}
         check_size(self.architecture, config, transforms)
         self.members = nn.ModuleList(self._initialise(seed) for seed in seeds)
+        self.guard: Guard | None = None  # added once it is trained
         self.eval()
 
     def _initialise(self, seed: int) -> Surrogate:
@@ -80,8 +90,13 @@ class Model(nn.Module):
         return self.transforms.clock.span
 
     @property
+    def longest_step(self) -> float:
+        """The longest that is taken whole."""
+        return self.max_dt * _SPAN_TOLERANCE
+
+    @property
     def parameter_count(self) -> int:
-        return sum(weights.numel() for weights in self.parameters())
+        return sum(weights.numel() for weights in self.members.parameters())
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
@@ -89,6 +104,20 @@ class Model(nn.Module):
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
         """`predict` on float64 tensors, without its checks."""
         return self._mean(state, lambda network: network.step(state, dt, params))
+
+    def explain(self, state: Tensor, dt: Tensor, params: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """`step`, and the signs of its error: the first member's, and the members' spread."""
+        (first, *others), codec = self.networks(), self.network.codec
+        after, signs = first.explain(state, dt, params)
+        if not others:
+            return after, signs
+        answers = torch.stack([after, *(member.step(state, dt, params) for member in others)])
+        measured = codec.states.measure(answers)
+        variance = (measured - measured.mean(dim=0)).float().square().mean(dim=0)
+        # The largest one leads, so it comes many times: noise on the signs then hardly blurs it.
+        largest = variance.amax(dim=1, keepdim=True).expand(-1, 8)
+        spreads = (torch.cat([variance, largest], dim=1) + 1e-6).log()
+        return self.combine(state, answers), [*signs, spreads]
 
     def unroll(self, state: Tensor, dts: Tensor, params: Tensor) -> Tensor:
         """Each of N states after each of T rising time steps, as (N, T, Q)."""
@@ -118,18 +147,53 @@ class Model(nn.Module):
         in equal sub-steps, with an `OutOfRangeWarning`. One state (Q,) gives one state.
         """
         states, dts, parameters = self._rows(state, dt, params)
+        if not (np.isfinite(dts) & (dts >= 0)).all():
+            raise InputError("must be finite and not negative", "dt")
+        self.check_inputs(states, parameters)
         counts = self._sub_steps(dts)
-        result = np.empty_like(states)
-        for start in range(0, len(states), ROWS_PER_CALL):
-            rows = slice(start, start + ROWS_PER_CALL)
-            n = counts[rows]
-            x, h, p = (self.tensor(a) for a in (states[rows], dts[rows] / n, parameters[rows]))
-            x = self.step(x, h, p)
-            for done in range(1, int(n.max())):
-                left = torch.as_tensor(n > done, device=self.device)
-                x[left] = self.step(x[left], h[left], p[left])
-            result[rows] = x.cpu().numpy()
+        if (most := counts.max(initial=1)) > 1:
+            self._report_long_step(dts.max(), most)
+        result = states.copy()
+        for rows in _calls(counts):
+            inputs = map(self.tensor, (result[rows], dts[rows] / counts[rows], parameters[rows]))
+            result[rows] = self.step(*inputs).cpu().numpy()
         return result.reshape(np.shape(state))
+
+    @torch.inference_mode()
+    def assess(
+        self,
+        state: ArrayLike,
+        dt: ArrayLike,
+        params: ArrayLike | None = None,
+        *,
+        fallback: float | None = None,
+        tolerance: float | None = None,
+    ) -> Assessment:
+        """`predict`, with each row's expected error and whether to trust it.
+
+        The flag is set to catch a `fallback` share of ordinary rows, 5% by default, or so that 99%
+        of the trusted ones are within `tolerance`. A row that `predict` would refuse comes back
+        unchanged and untrusted.
+        """
+        step = self.guarded(Level.parse({"fallback": fallback, "tolerance": tolerance}))
+        states, dts, parameters = self._rows(state, dt, params)
+        counts = self._sub_steps(dts)
+        counts[~(counts <= MAX_SUB_STEPS)] = 1  # the step itself then refuses it
+        result, uncertainty = states.copy(), np.zeros(len(states))
+        trusted = np.ones(len(states), dtype=bool)
+        for rows in _calls(counts):
+            inputs = map(self.tensor, (result[rows], dts[rows] / counts[rows], parameters[rows]))
+            result[rows], _, error, is_trusted = (part.cpu().numpy() for part in step(*inputs))
+            uncertainty[rows] = np.maximum(uncertainty[rows], error)
+            trusted[rows] &= is_trusted
+        refused = np.isinf(uncertainty)
+        result[refused] = states[refused]
+        return Assessment(result.reshape(np.shape(state)), uncertainty, trusted)
+
+    def guarded(self, level: Level) -> GuardedStep:
+        if self.guard is None:
+            raise InputError("this model has no guard: only `codes` gives it one, after training")
+        return GuardedStep(self, self.guard, self.guard.setting(level).threshold)
 
     def check_inputs(self, states: np.ndarray, params: np.ndarray) -> None:
         self.transforms.states.check(states, self.labels, "state")
@@ -152,25 +216,27 @@ class Model(nn.Module):
         for name, values, ndim in (("dt", dts, 1), ("params", parameters, 2)):
             if values.ndim != ndim or len(values) not in (1, n):
                 raise InputError(f"shape {values.shape} does not fit {n} states", name)
-        if not (np.isfinite(dts) & (dts >= 0)).all():
-            raise InputError("must be finite and not negative", "dt")
-        self.check_inputs(states, parameters)
         shape = (n, len(self.parameter_names))
         return states, np.broadcast_to(dts, n), np.broadcast_to(parameters, shape)
 
     def _sub_steps(self, dts: np.ndarray) -> np.ndarray:
-        counts = np.ceil(dts / (self.max_dt * _SPAN_TOLERANCE)).clip(min=1)
-        most = counts.max(initial=1)
-        if most > 1:
-            report = (
-                f"{dts.max():g} is outside the trained range, 0 to {self.max_dt:g} "
-                f"{self.time_unit or 'time units'}"
-            )
-            if most > MAX_SUB_STEPS:
-                raise InputError(f"{report}, by more than {MAX_SUB_STEPS} times", "dt")
-            message = f"dt = {report}; it is covered in {most:.0f} sub-steps"
-            warnings.warn(message, OutOfRangeWarning, stacklevel=4)
-        return counts
+        return np.ceil(dts / self.longest_step).clip(min=1)
+
+    def _report_long_step(self, dt: float, sub_steps: float) -> None:
+        unit = self.time_unit or "time units"
+        report = f"{dt:g} is outside the trained range, 0 to {self.max_dt:g} {unit}"
+        if sub_steps > MAX_SUB_STEPS:
+            raise InputError(f"{report}, by more than {MAX_SUB_STEPS} times", "dt")
+        message = f"dt = {report}; it is covered in {sub_steps:.0f} sub-steps"
+        warnings.warn(message, OutOfRangeWarning, stacklevel=4)
+
+
+def _calls(counts: np.ndarray) -> Iterator[slice | np.ndarray]:
+    """The rows of each call, where each row takes its count of sub-steps."""
+    for start in range(0, len(counts), ROWS_PER_CALL):
+        yield (rows := slice(start, start + ROWS_PER_CALL))
+        for done in range(1, int(counts[rows].max())):
+            yield start + np.flatnonzero(counts[rows] > done)
 
 
 def _columns(values: ArrayLike, names: list[str], field: str) -> np.ndarray:

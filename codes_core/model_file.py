@@ -12,6 +12,7 @@ from codes_core.files import require_file
 from codes_core.model import Model
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.tensor_file import pack, unpack
+from codes_core.trust.guard import Guard
 
 FORMAT_VERSION = 1
 
@@ -37,6 +38,8 @@ def parse_model(content: bytes) -> Model:
         Description.parse(header["dataset"]),
         header["seeds"],
     )
+    if (first := weights.get("guard.estimator.0.weight")) is not None:
+        model.guard = Guard(model.transforms, first.shape[-1]).eval()
     model.load_state_dict(weights)
     model.history = header["history"]
     return model

@@ -14,7 +14,7 @@ _EXTRA_PASSES = 4  # over the test split, for the iterative errors and the basel
 _TIMING_PASSES, _TIMING_SECONDS = 6, 0.7
 _DRAWING_SECONDS, _DRAWING_SECONDS_EACH = 6.0, 1.2
 SET_UP_SECONDS = 0.15  # of a training, beside its steps
-MONITORING = 1.08  # a training's time over that of its steps
+MONITORING = 1.13  # a training's time, with its guard, over that of its steps
 
 
 class Pace(Record):

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
+from codes_core.loops import repeat
+
 TOLERANCE = 1e-13  # relative, per step; 100,000 steps stay far within 1e-6
-_GENTLE_ROUNDS, _ROUNDS = 3, 200
+_GENTLE_ROUNDS, _NEWTON_ROUNDS = 3, 200
 _GENTLE_MOVES = (-0.75, 3.0)  # in one round, relative
 _LONGEST_MOVE = 2.0  # in one round, as a natural logarithm
 _RIDGE = 1e-14
@@ -27,6 +29,7 @@ class Conservation(nn.Module):
     counts: Tensor
     products: Tensor
     movable: Tensor
+    holds: Tensor
 
     def __init__(self, invariants: Mapping[str, Sequence[int]], static: Sequence[bool]) -> None:
         super().__init__()
@@ -35,6 +38,7 @@ class Conservation(nn.Module):
         buffers = {
             "counts": counts,
             "products": (counts[:, None] * counts[None]).flatten(0, 1),
+            "holds": (counts * (counts >= 0).all(dim=1, keepdim=True)).T.contiguous(),
             "movable": 1 - torch.tensor(static, dtype=torch.float64)[:, None],
         }
         for name, values in buffers.items():
@@ -45,29 +49,30 @@ class Conservation(nn.Module):
         if not len(self.counts):
             return after
         totals = self.counts @ before.T  # states are columns from here on, for vector arithmetic
-        x = result = self._without_absent(after.T.contiguous(), totals)
-        rows = torch.arange(len(before), device=before.device)
-        for round_ in range(_ROUNDS + 1):
-            shortfall = totals - self.counts @ x
-            unsettled = ~(shortfall.abs() <= TOLERANCE * (self.counts.abs() @ x)).all(dim=0)
-            if round_ == _ROUNDS:
-                x, unsettled = torch.where(unsettled, before.T[:, rows], x), unsettled & False
-            left = int(unsettled.sum())
-            if left <= len(rows) // 2:
-                result = x if len(rows) == len(before) else result.index_copy_(1, rows, x)
-                if left == 0:
-                    break
-                keep = unsettled.nonzero()[:, 0]
-                rows, unsettled = rows[keep], unsettled[keep]
-                x, totals, shortfall = (t.index_select(1, keep) for t in (x, totals, shortfall))
-            # A settled row has no shortfall, so it stays exactly as it is.
-            x = x * self._factors(x, shortfall * unsettled, gentle=round_ < _GENTLE_ROUNDS)
-        return result.T.contiguous()
+        x, going = self._gentle_round(self._without_absent(after.T.contiguous(), totals), totals)
+        x, going = repeat(x, going, totals, self._gentle_round, _GENTLE_ROUNDS - 1)
+        x, going = repeat(x, going, totals, self._newton_round, _NEWTON_ROUNDS)
+        return torch.where(going[:, None], before, x.T)
 
     def _without_absent(self, x: Tensor, totals: Tensor) -> Tensor:
         """What holds an absent element is absent."""
-        absent = (totals == 0) & (self.counts >= 0).all(dim=1, keepdim=True)
-        return x * (self.counts.T @ absent.double() == 0) if absent.any() else x
+        return x * (1 - self.holds @ (totals == 0).double()).clamp_min(0)
+
+    def _shortfall(self, x: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+        """And which rows it leaves unsettled."""
+        shortfall = totals - self.counts @ x
+        return shortfall, ~(shortfall.abs() <= TOLERANCE * (self.counts.abs() @ x)).all(dim=0)
+
+    def _round(self, x: Tensor, totals: Tensor, gentle: bool) -> tuple[Tensor, Tensor]:
+        shortfall, unsettled = self._shortfall(x, totals)
+        x = x * self._factors(x, shortfall * unsettled, gentle)  # a settled row stays exactly
+        return x, self._shortfall(x, totals)[1]
+
+    def _gentle_round(self, x: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+        return self._round(x, totals, gentle=True)
+
+    def _newton_round(self, x: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+        return self._round(x, totals, gentle=False)
 
     def _factors(self, x: Tensor, shortfall: Tensor, gentle: bool) -> Tensor:
         freedom = x * self.movable if gentle else self.movable
@@ -86,8 +91,9 @@ def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
     """
     system = torch.cat([matrix, vector[:, None]], dim=1)
     for c in range(len(vector)):
-        pivot = system[c, c].clamp_min(0) + _RIDGE * matrix[c, c] + _TINY
-        row = system[c, c + 1 :] / pivot
-        system[:, c + 1 :] -= system[:, c, None] * row
-        system[c, c + 1 :] = row
-    return system[:, -1]
+        # The pivot's row goes to the end, so the next one is always in the corner.
+        row = system[0, 1:] / (system[0, 0].clamp_min(0) + _RIDGE * matrix[c, c] + _TINY)
+        system = torch.cat(
+            [torch.addcmul(system[1:, 1:], system[1:, :1], row, value=-1), row[None]]
+        )
+    return system[:, 0]

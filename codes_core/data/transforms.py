@@ -30,6 +30,12 @@ class Columns(Record):
     low: list[float]  # the trained range, in physical units
     high: list[float]
 
+    @property
+    def least(self) -> list[float]:
+        """The lowest values that can be taken."""
+        pairs = zip(self.log10, self.high, strict=True)
+        return [-_NOISE * high if log and self.floor is None else -math.inf for log, high in pairs]
+
     def check(self, values: np.ndarray, names: list[str], field: str) -> None:
         """Refuse values that these transforms would silently turn into something else."""
         if values.size == 0:
@@ -37,9 +43,9 @@ class Columns(Record):
         if not np.isfinite(values).all():
             index = np.argwhere(~np.isfinite(values))[0]
             raise InputError(f"'{names[index[-1]]}' is NaN or infinite in row {index[0]}", field)
-        if self.floor is None and values.min() < 0:
+        if values.min() < 0:
             lowest = values.reshape(-1, len(names)).min(axis=0)
-            for j in np.flatnonzero(self.log10 & (lowest < -_NOISE * np.array(self.high))):
+            for j in np.flatnonzero(lowest < self.least):
                 raise InputError(
                     f"'{names[j]}' is negative ({lowest[j]:g}), but the model takes its logarithm",
                     field,

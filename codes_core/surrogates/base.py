@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     state: Tensor  # (B, Q)
     tau: Tensor  # (B,), or (T,) for trajectories
     params: Tensor  # (B, P)
-    target: Tensor  # (B, Q), or (B, T, Q) for trajectories
+    target: Tensor  # (B, Q), or (B, T, Q) for trajectories; NaN where `zero_share` hides it
     repeats: Tensor  # (B,): how many such steps it takes to reach a small step's end, else 1
 
 
@@ -47,6 +47,7 @@ class Surrogate(nn.Module, ABC):
     budget_share: ClassVar[float] = 1.0
     # How much dearer a training step is over a whole run than at its start.
     cost_growth: ClassVar[float] = 1.0
+    export_note: str | None = None  # how a form that `for_export` gives differs from the network
 
     def __init__(self, config: Any, transforms: Transforms) -> None:
         super().__init__()
@@ -95,6 +96,16 @@ class Surrogate(nn.Module, ABC):
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
         """`forward` in physical units and float64."""
         return self._in_physical_units(self, state, dt, params)
+
+    def explain(self, state: Tensor, dt: Tensor, params: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """`step`, and float32 columns from which a guard may tell how wrong it is."""
+        codec, after = self.codec, self.step(state, dt, params)
+        start, end = codec.states.encode(state), codec.states.encode(after)
+        return after, [end, end - start, codec.tau(dt)[:, None], codec.params.encode(params)]
+
+    def for_export(self) -> Iterator[Surrogate]:
+        """Forms in which no operation depends on a value, each closer to this one and dearer."""
+        yield self
 
     def unroll(self, state: Tensor, dts: Tensor, params: Tensor) -> Tensor:
         """`trajectory` in physical units and float64."""

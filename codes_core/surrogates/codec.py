@@ -56,6 +56,7 @@ class Codec(nn.Module):
     static: Tensor
     densities: Tensor
     weights: Tensor | None
+    atoms: Tensor  # (Q, totals): what each column counts toward; all particles come first
 
     def __init__(self, transforms: Transforms) -> None:
         super().__init__()
@@ -67,6 +68,8 @@ class Codec(nn.Module):
         self.register_buffer("densities", torch.tensor(transforms.densities), persistent=False)
         weights = None if transforms.weights is None else torch.tensor(transforms.weights)
         self.register_buffer("weights", weights, persistent=False)
+        atoms = torch.tensor([transforms.densities, *transforms.invariants.values()]).T
+        self.register_buffer("atoms", atoms.abs().double(), persistent=False)
         self.relative_floor = transforms.relative_floor
 
     def abundance_floor(self, truth: Tensor) -> Tensor:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterator
 from typing import Literal
 
 import torch
@@ -17,6 +19,7 @@ from codes_core.surrogates.latent import LatentConfig, LatentSurrogate
 
 _LOOSE = 1e-4
 _LOOSE_FIRST_STEP = 0.5
+_FIXED_STEPS = (2, 4, 8, 16, 32)
 
 
 class LatentNeuralODEConfig(LatentConfig):
@@ -39,6 +42,14 @@ class LatentNeuralODE(LatentSurrogate):
         inputs = z + (self.n_parameters if config.params_to == "ode" else 0)
         self.dynamics = self.mlp(inputs, config.ode_width, config.ode_layers + 1, z)
         self.bound = nn.Parameter(torch.ones(1))
+        self._fixed_steps = 0
+
+    def for_export(self) -> Iterator[LatentNeuralODE]:
+        for steps in _FIXED_STEPS:
+            form = copy.copy(self)
+            form._fixed_steps = steps
+            form.export_note = f"{steps} fixed steps of classical Runge-Kutta"
+            yield form
 
     def rate(self, latent: Tensor, params: Tensor) -> Tensor:
         if self.config.params_to == "ode" and self.n_parameters:
@@ -47,6 +58,8 @@ class LatentNeuralODE(LatentSurrogate):
         return self.bound * (rate / self.bound).tanh() if self.config.ode_tanh_bound else rate
 
     def evolve(self, latent: Tensor, taus: Tensor, params: Tensor) -> Tensor:
+        if self._fixed_steps:
+            return self._runge_kutta(latent, taus, params)[:, None]
         tolerance = self.config.ode_tolerance
         # A loose solve needs neither float64 nor the solver's cautious first step.
         loose = tolerance >= _LOOSE
@@ -69,6 +82,16 @@ class LatentNeuralODE(LatentSurrogate):
             status = torchode.Status(int(solution.status.max()))
             raise Diverged(f"the latent ODE could not be solved ({status.name.lower()})")
         return solution.ys.float()
+
+    def _runge_kutta(self, z: Tensor, tau: Tensor, params: Tensor) -> Tensor:
+        """To one time (N, 1) for each row."""
+        h = tau / self._fixed_steps
+        for _ in range(self._fixed_steps):
+            a = self.rate(z, params)
+            b = self.rate(z + h / 2 * a, params)
+            c = self.rate(z + h / 2 * b, params)
+            z = z + h / 6 * (a + 2 * (b + c) + self.rate(z + h * c, params))
+        return z
 
     @classmethod
     def space(cls, size: Size) -> Space:

@@ -16,6 +16,7 @@ _PAPER_TRAINING = {
     "monitor_epochs": 10,
     "ode_tolerance": 1e-6,
     "interior_share": 0.0,
+    "zero_share": 0.0,
 }
 
 

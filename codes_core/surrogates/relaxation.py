@@ -49,6 +49,8 @@ class _Stage(NamedTuple):
     log_k: Tensor
     way: Tensor  # from the state to its equilibrium, in natural logarithms
     change: Tensor  # the part of that way which the step covers
+    level: Tensor  # the state's standardised shares
+    hidden: Tensor
 
 
 class Relaxation(Surrogate):
@@ -105,7 +107,7 @@ class Relaxation(Surrogate):
                 equilibrium = equilibrium.clamp(-_REACH, _REACH)
             log_k, way = torch.add(log_dt, rate, alpha=_RATE_SCALE), (equilibrium - level) * spread
             change = self._change(log_k, way)
-            stages.append(_Stage(rate, log_k, way, change))
+            stages.append(_Stage(rate, log_k, way, change, level, hidden))
             if feedback is not None:
                 hidden = hidden + feedback(torch.addcdiv(level, change, spread))
         return stages
@@ -132,7 +134,7 @@ class Relaxation(Surrogate):
 
         # A step that is repeated n times adds its error up until relaxation forgets it, which
         # takes about 1 + 1/k steps. Counting that makes a long chain of small steps accurate.
-        _, log_k, _, change = stages[-1]
+        log_k, change = stages[-1].log_k, stages[-1].change
         n = batch.repeats[:, None]
         weight = n / (1 + (n - 1) * log_k.sigmoid())
         if self.abundances.n_elements:
@@ -146,16 +148,24 @@ class Relaxation(Surrogate):
         return total + self.config.input_sparsity * total.detach() * self.entry.weight.abs().sum()
 
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
+        return self._step(state, dt, params)[0]
+
+    def explain(self, state: Tensor, dt: Tensor, params: Tensor) -> tuple[Tensor, list[Tensor]]:
+        after, last = self._step(state, dt, params)
+        reached = torch.addcdiv(last.level, last.change, self.abundances.spread)
+        return after, [last.hidden, last.change, reached]
+
+    def _step(self, state: Tensor, dt: Tensor, params: Tensor) -> tuple[Tensor, _Stage]:
         """The network's rate and equilibrium, applied in float64 so that tiny steps still count."""
         codec, states = self.codec, self.codec.states
         encoded = states.encode(state)
-        rate, _, way, _ = self._stages(encoded, codec.tau(dt), codec.params.encode(params))[-1]
-        k = (_RATE_SCALE * rate).clamp_max(_LARGEST_LOG_K).double().exp()
+        last = self._stages(encoded, codec.tau(dt), codec.params.encode(params))[-1]
+        k = (_RATE_SCALE * last.rate).clamp_max(_LARGEST_LOG_K).double().exp()
         k *= (dt / self.reference_dt)[:, None]
-        equilibrium = states.decode(torch.addcdiv(encoded, way, self.abundances.unit))
+        equilibrium = states.decode(torch.addcdiv(encoded, last.way, self.abundances.unit))
         start = torch.where(states.log10, state.clamp_min(0), state)
         after = torch.addcmul(start, k, equilibrium) / (1 + k)
-        return self.conserve(start, codec.keep_static(start, after))
+        return self.conserve(start, codec.keep_static(start, after)), last
 
     def unroll(self, state: Tensor, dts: Tensor, params: Tensor) -> Tensor:
         return over_times(self.step, state, dts, params)

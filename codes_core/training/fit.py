@@ -10,6 +10,7 @@ from codes_core.model import Model
 from codes_core.training.batches import steps_per_epoch
 from codes_core.training.problem import Problem
 from codes_core.training.trainer import Trainer
+from codes_core.trust.fitting import GUARD_SHARE
 
 _UNPLANNED_STEPS = 10**9
 _PROGRESS_SECONDS = 0.5
@@ -31,7 +32,7 @@ def fit(
     )
     most_steps = _UNPLANNED_STEPS if epochs is None else epochs * per_epoch
     start = time.perf_counter()
-    end = math.inf if seconds is None else start + seconds
+    end = math.inf if seconds is None else start + seconds * (1 - GUARD_SHARE)
     # A warm-up is sized from the length, which a time budget does not give yet.
     trainer = Trainer(problem, model, most_steps if epochs else 100 * per_epoch)
     trainer.run_steps(1)  # pays for one-off set-up, which must not count toward the pace

@@ -11,6 +11,8 @@ from torch import Tensor
 from codes_core.surrogates.base import Batch, Surrogate
 from codes_core.training.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs
 
+_TRACE = 1e-6  # of all particles, of each of its elements, and of the charges
+_GROWN = 10
 _MOST_REPEATS = 2000  # a small step is at least this part of the time that has passed
 
 
@@ -23,8 +25,12 @@ def batch_source(network: Surrogate, data: Resident, seed: int) -> BatchSource:
 class MixedPairs(BatchSource):
     """Random pairs of three kinds: from row 0, from a later row, and small interpolated steps."""
 
+    def __init__(self, network: Surrogate, data: Resident, seed: int, **changes: float) -> None:
+        super().__init__(network, data, seed)
+        self._config = network.config.model_copy(update=changes)
+
     def stream(self, step: int) -> Iterator[Batch]:
-        config = self.network.config
+        config = self._config
         size = config.batch_size
         small = min(size, round(size * config.small_step_share))
         per_block = max(1, ROWS_PER_GATHER // size)
@@ -32,6 +38,9 @@ class MixedPairs(BatchSource):
         while True:
             generator = self.generator(block)
             kinds = [self._between_rows(per_block * (size - small), generator)]
+            if config.zero_share:
+                stride = round(1 / config.zero_share)
+                self._remove_traces(kinds[0].state[::stride], kinds[0].target[::stride], generator)
             if small:
                 kinds.append(self._small_steps(per_block * small, generator))
             columns = (
@@ -49,7 +58,7 @@ class MixedPairs(BatchSource):
         return which, uniform
 
     def _between_rows(self, count: int, generator: torch.Generator) -> Batch:
-        data, config = self.data, self.network.config
+        data, config = self.data, self._config
         which, (kind, begin, end) = self._draw(count, generator)
         n_times, rows = len(data.taus), data.states.flatten(0, 1)
         inside = kind * (1 - config.small_step_share) < config.interior_share
@@ -64,6 +73,23 @@ class MixedPairs(BatchSource):
             rows.index_select(0, which * n_times + last),
             torch.ones_like(tau),
         )
+
+    def _remove_traces(self, state: Tensor, target: Tensor, generator: torch.Generator) -> None:
+        """Simulations start with zeros, or tiny values, where a solver's trajectories have traces.
+
+        That changes no other species. A trace's own end is still known if it grew by far.
+        """
+        codec, states = self.network.codec, self.network.codec.states
+        x = states.decode(state)
+        shares = (x[..., None] * codec.atoms / (x @ codec.atoms)[:, None]).nan_to_num().amax(dim=2)
+        draws = torch.rand(3, *x.shape, generator=generator, device=x.device)
+        removed = (
+            codec.densities & ~codec.static & (shares < _TRACE) & (draws[0] < 2 * draws[1, :, :1])
+        )
+        hidden = removed & (states.decode(target) < _GROWN * x)
+        lowered = state.lerp(states.encode(torch.zeros_like(x)), (2 * draws[2]).clamp_max(1))
+        state.copy_(torch.where(removed, lowered, state))
+        target.masked_fill_(hidden, math.nan)
 
     def _small_steps(self, count: int, generator: torch.Generator) -> Batch:
         """A grid has no pair whose step is far below the time that has passed, so interpolate."""

@@ -29,6 +29,7 @@ from codes_core.training.optimisers import (
 )
 from codes_core.training.pairs import batch_source
 from codes_core.training.problem import Problem
+from codes_core.trust.fitting import add_guard
 
 CHECKPOINT_VERSION = 1
 FEWEST_CURVE_POINTS = 8
@@ -158,11 +159,12 @@ class Trainer:
         return float(errors.distribution.percentiles(99)[0])
 
     def result(self) -> Model:
-        """A copy of the model with the weights to score and save."""
+        """A copy of the model with the weights to score and save, and a guard."""
         with averaged_weights(self._optimiser):
             model = copy.deepcopy(self.model)
         if self._best:
             model.load_state_dict(self._best)
+        add_guard(self.problem, model, self.step)
         model.history = {"steps": self.step, "seconds": self.seconds, "curve": list(self.curve)}
         return model
 

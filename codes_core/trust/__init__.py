@@ -1,0 +1,1 @@
+"""Knowing when a prediction should go to the solver."""
