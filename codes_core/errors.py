@@ -15,9 +15,16 @@ class InputError(ValueError):
         self.cause = cause
         self.field = field
 
+    def __reduce__(self) -> tuple[type[InputError], tuple[str, str | None]]:
+        return type(self), (self.cause, self.field)
+
 
 class Diverged(ArithmeticError):
     """A network's numbers stopped being finite, or its ODE could not be solved."""
+
+
+class SolverFailed(ArithmeticError):
+    """A reaction network could not be solved from some state."""
 
 
 class ExportFailed(RuntimeError):

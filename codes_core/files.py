@@ -22,6 +22,14 @@ def require_file(path: Path) -> None:
         raise InputError(f"{path} is a folder" if path.is_dir() else f"no such file: {path}")
 
 
+def read_text(path: str | os.PathLike[str]) -> str:
+    require_file(path := Path(path))
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from None
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a YAML 1.2 (or JSON) mapping. In YAML 1.2, `1e-5` is a number."""
     require_file(path)

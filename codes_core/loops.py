@@ -32,5 +32,5 @@ def _as_graph(
         moved, still = step(x, fixed)
         return count + 1, torch.where(going, moved, x).contiguous(), going & still
 
-    start = (x.new_zeros((), dtype=torch.int64), x.contiguous(), going)
+    start = (x.new_zeros((), dtype=torch.int64), x.contiguous().clone(), going.clone())
     return torch.while_loop(lambda count, _, going: going.any() & (count < most), body, start)[1:]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from codes_core.data.dataset import Description
+from codes_core.data.rows import as_columns, as_parameters, for_each_row
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, OutOfRangeWarning
 from codes_core.surrogates.base import Surrogate
@@ -207,17 +208,10 @@ class Model(nn.Module):
     def _rows(
         self, state: ArrayLike, dt: ArrayLike, params: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        states = _columns(state, self.labels, "state")
-        if params is None and self.parameter_names:
-            raise InputError(f"this model needs {', '.join(self.parameter_names)}", "params")
-        parameters = _columns([] if params is None else params, self.parameter_names, "params")
+        states = as_columns(state, self.labels, "state")
+        parameters = as_parameters(params, self.parameter_names, len(states))
         dts = np.atleast_1d(np.asarray(dt, dtype=np.float64))
-        n = len(states)
-        for name, values, ndim in (("dt", dts, 1), ("params", parameters, 2)):
-            if values.ndim != ndim or len(values) not in (1, n):
-                raise InputError(f"shape {values.shape} does not fit {n} states", name)
-        shape = (n, len(self.parameter_names))
-        return states, np.broadcast_to(dts, n), np.broadcast_to(parameters, shape)
+        return states, for_each_row(dts, 1, len(states), "dt"), parameters
 
     def _sub_steps(self, dts: np.ndarray) -> np.ndarray:
         return np.ceil(dts / self.longest_step).clip(min=1)
@@ -237,11 +231,3 @@ def _calls(counts: np.ndarray) -> Iterator[slice | np.ndarray]:
         yield (rows := slice(start, start + ROWS_PER_CALL))
         for done in range(1, int(counts[rows].max())):
             yield start + np.flatnonzero(counts[rows] > done)
-
-
-def _columns(values: ArrayLike, names: list[str], field: str) -> np.ndarray:
-    array = np.atleast_2d(np.ascontiguousarray(values, dtype=np.float64))
-    if array.ndim != 2 or array.shape[1] != len(names):
-        expected = f"(N, {len(names)}): {', '.join(names)}" if names else "none"
-        raise InputError(f"got shape {np.shape(values)}, but the model takes {expected}", field)
-    return array

@@ -10,6 +10,10 @@ COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip sh docker/install.sh /opt/codes
 
 FROM base AS runtime
+# Workers build exported models to time them, and the controller to check them.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev make \
+    && rm -rf /var/lib/apt/lists/*
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN groupadd --gid 10001 codes \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/codes --no-create-home codes \
@@ -23,9 +27,6 @@ ENV PATH=/opt/codes/bin:$PATH \
 WORKDIR /var/lib/codes
 
 FROM runtime AS worker
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev make \
-    && rm -rf /var/lib/apt/lists/*
 USER 10001:10001
 CMD ["codes", "worker", "--help"]
 

@@ -30,6 +30,7 @@ class Conservation(nn.Module):
     products: Tensor
     movable: Tensor
     holds: Tensor
+    tiny: Tensor  # as a plain number, ONNX would round it to zero
 
     def __init__(self, invariants: Mapping[str, Sequence[int]], static: Sequence[bool]) -> None:
         super().__init__()
@@ -39,6 +40,7 @@ class Conservation(nn.Module):
             "counts": counts,
             "products": (counts[:, None] * counts[None]).flatten(0, 1),
             "holds": (counts * (counts >= 0).all(dim=1, keepdim=True)).T.contiguous(),
+            "tiny": counts.new_tensor([_TINY]),
             "movable": 1 - torch.tensor(static, dtype=torch.float64)[:, None],
         }
         for name, values in buffers.items():
@@ -77,14 +79,14 @@ class Conservation(nn.Module):
     def _factors(self, x: Tensor, shortfall: Tensor, gentle: bool) -> Tensor:
         freedom = x * self.movable if gentle else self.movable
         n = len(self.counts)
-        multipliers = _solve((self.products @ (x * freedom)).view(n, n, -1), shortfall)
-        move = freedom * (self.counts.T @ multipliers)
+        multipliers = _solve((self.products @ (x * freedom)).view(n, n, -1), shortfall, self.tiny)
+        move = freedom * (self.counts.t() @ multipliers)
         if gentle:
             return move.clamp_(*_GENTLE_MOVES).add_(1)
         return (move * (_LONGEST_MOVE / move.abs().amax(dim=0).clamp_min(_LONGEST_MOVE))).exp()
 
 
-def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
+def _solve(matrix: Tensor, vector: Tensor, tiny: Tensor) -> Tensor:
     """N small semi-definite systems, (C, C, N) and (C, N), by Gauss-Jordan elimination.
 
     LAPACK takes them one at a time, which is several times slower, and raises on a singular one.
@@ -92,7 +94,7 @@ def _solve(matrix: Tensor, vector: Tensor) -> Tensor:
     system = torch.cat([matrix, vector[:, None]], dim=1)
     for c in range(len(vector)):
         # The pivot's row goes to the end, so the next one is always in the corner.
-        row = system[0, 1:] / (system[0, 0].clamp_min(0) + _RIDGE * matrix[c, c] + _TINY)
+        row = system[0, 1:] / (system[0, 0].maximum(tiny) + _RIDGE * matrix[c, c])
         system = torch.cat(
             [torch.addcmul(system[1:, 1:], system[1:, :1], row, value=-1), row[None]]
         )

@@ -50,3 +50,17 @@ def _atoms(formula: str) -> dict[str, int] | None:
     for isotope, plain, count in _ATOM.findall(formula):
         atoms[_BY_UPPER_CASE[isotope or plain]] += int(count or 1)
     return dict(+atoms) or None
+
+
+def usual_label(text: str) -> str:
+    """`HE+` as `He+`, and `E` as `e-`."""
+    if text.lower() in _ELECTRONS:
+        return "e-"
+    formula, rest = re.match(r"([^_(]*)(.*)", text.upper(), re.DOTALL).groups()  # type: ignore[union-attr]
+    return re.sub(_PLAIN, lambda symbol: _BY_UPPER_CASE[symbol[0]], formula) + rest.lower()
+
+
+def index_name(label: str) -> str:
+    """As in KROME's indices: `Hj` is H+, `Hk` is H-, and `E` the electron."""
+    signed = "E" if label.lower() in ("e", "e-") else label.replace("+", "j")
+    return re.sub(r"[^A-Za-z0-9]", "_", re.sub(r"-(?=-*$)", "k", signed))

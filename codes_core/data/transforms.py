@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from codes_core.chemistry.invariants import find_invariants
-from codes_core.data.dataset import Dataset
+from codes_core.data.dataset import Dataset, Description
 from codes_core.data.options import DataOptions
 from codes_core.errors import InputError, unknown
 from codes_core.schema import Record
@@ -121,13 +121,13 @@ def fit_transforms(dataset: Dataset, options: DataOptions) -> Transforms:
     )
 
 
-def describe_columns(dataset: Dataset, transforms: Transforms) -> list[dict[str, Any]]:
+def describe_columns(about: Description, transforms: Transforms) -> list[dict[str, Any]]:
     """Each quantity and parameter, with its trained range."""
     return [
         {"name": name, "kind": kind, "low": low, "high": high, "log10": log10}
         for kind, names, fitted in (
-            ("quantity", dataset.about.labels, transforms.states),
-            ("parameter", dataset.about.parameter_names, transforms.params),
+            ("quantity", about.labels, transforms.states),
+            ("parameter", about.parameter_names, transforms.params),
         )
         for name, low, high, log10 in zip(names, fitted.low, fitted.high, fitted.log10, strict=True)
     ]

@@ -19,13 +19,18 @@ LATENCY_ROWS = 4096
 QUICK_SECONDS, CAREFUL_SECONDS = 0.03, 0.4
 
 
+def timed_cells(
+    split: Split, times: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    rows = rng.integers(len(split), size=count)
+    return split.states[rows, 0], rng.choice(times[1:] - times[0], size=count), split.params[rows]
+
+
 @torch.inference_mode()
 def time_rows(model: Model, split: Split, times: np.ndarray, count: int, seconds: float) -> Reading:
     """Per row, as a simulation calls it: independent rows, in physical units on both sides."""
-    rng = np.random.default_rng(0)
-    rows = rng.integers(len(split), size=count)
-    state, params = model.tensor(split.states[rows, 0]), model.tensor(split.params[rows])
-    dt = model.tensor(rng.choice(times[1:] - times[0], size=count))
+    state, dt, params = map(model.tensor, timed_cells(split, times, count))
     reading = undisturbed(lambda: model.step(state, dt, params), model, model.device, seconds)
     return reading._replace(seconds=reading.seconds / count)
 

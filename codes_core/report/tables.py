@@ -17,7 +17,7 @@ _PAPER_TABLES = {"multionet": 4, "latent_neural_ode": 5, "fully_connected": 6, "
 def ranges(dataset: Dataset, transforms: Transforms) -> Table:
     rows: list[list[Cell]] = [
         [column[key] for key in ("name", "kind", "low", "high")]
-        for column in describe_columns(dataset, transforms)
+        for column in describe_columns(dataset.about, transforms)
     ]
     times = dataset.times.tolist()
     rows.append(

@@ -44,6 +44,7 @@ class Deployment(Record):
 
     device: Literal["cpu", "gpu"] | None = Field(None, description="Default: the one that trains")
     batch_size: int = Field(4096, ge=1, le=2**20, description="Rows per call")
+    runtime: Literal["python", "c"] = Field("python", description="c: as exported, with its flags")
 
 
 class Extension(Record):
@@ -90,6 +91,8 @@ class TuningSpec(RunSpec):
             raise InputError("the paper's protocol and one objective have their own", "sampler")
         if self.protocol == "paper" and self.deploy.batch_size != Deployment().batch_size:
             raise InputError("the paper's protocol times training batches", "deploy.batch_size")
+        if self.deploy.runtime == "c" and (self.protocol == "paper" or self.deploy.device == "gpu"):
+            raise InputError("goes with neither a GPU nor the paper's protocol", "deploy.runtime")
         if self.deploy.device == "gpu" and self.gpus_per_trial == 0:
             raise InputError("timing on a GPU needs gpus_per_trial above 0", "deploy.device")
 

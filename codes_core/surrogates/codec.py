@@ -69,7 +69,7 @@ class Codec(nn.Module):
         weights = None if transforms.weights is None else torch.tensor(transforms.weights)
         self.register_buffer("weights", weights, persistent=False)
         atoms = torch.tensor([transforms.densities, *transforms.invariants.values()]).T
-        self.register_buffer("atoms", atoms.abs().double(), persistent=False)
+        self.register_buffer("atoms", atoms.double().abs(), persistent=False)
         self.relative_floor = transforms.relative_floor
 
     def abundance_floor(self, truth: Tensor) -> Tensor:

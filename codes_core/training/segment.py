@@ -11,6 +11,7 @@ from typing import Any
 from codes_core.data.dataset import Dataset, Thinning
 from codes_core.evaluation.errors import Metrics, error_metrics
 from codes_core.evaluation.latency import LATENCY_ROWS, QUICK_SECONDS, time_rows, trajectory_latency
+from codes_core.export.timing import time_kernel
 from codes_core.model import Model
 from codes_core.model_file import model_bytes
 from codes_core.search.pruning import RuntimeLimit
@@ -60,16 +61,17 @@ class Timing:
     device: str = "cpu"
     rows: int = LATENCY_ROWS
     seconds: float = QUICK_SECONDS
-    as_the_paper: bool = False
+    method: str = "python"  # or "c", or "paper"
     max_latency: float | None = None
 
     def measure(self, model: Model, dataset: Dataset, gate: DeviceGate, seconds: float) -> Metrics:
         if model.device.type != self.device:
             model = copy.deepcopy(model).to(self.device)
         with gate.hold(alone=self.device == "cuda"):
-            if self.as_the_paper:
+            if self.method == "paper":
                 return {"latency": trajectory_latency(model, dataset.validation, dataset.times)}
-            reading = time_rows(model, dataset.validation, dataset.times, self.rows, seconds)
+            timer = time_kernel if self.method == "c" else time_rows
+            reading = timer(model, dataset.validation, dataset.times, self.rows, seconds)
         return {"latency": reading.seconds, "reference_seconds": reading.reference}
 
 

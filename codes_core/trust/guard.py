@@ -71,7 +71,7 @@ class Guard(nn.Module):
         inside = within(state, self.low, self.high) & within(
             params, self.params_low, self.params_high
         )
-        return inside & (torch.addmm(self.offsets, state, self.walls).amin(dim=1) >= 0)
+        return inside & ((self.walls.T @ state.T + self.offsets[:, None]).amin(dim=0) >= 0)
 
     def forward(self, signs: list[Tensor]) -> Tensor:
         """The error to expect of each row's worst species."""
@@ -91,7 +91,9 @@ class Guard(nn.Module):
 
 def within(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     """For each row. NaN is within nothing."""
-    return ((values >= low) & (values <= high)).all(dim=1)
+    return (values.clamp_min(low).clamp_max(high) - values).abs().sum(
+        dim=1
+    ) == 0  # faster than `all`
 
 
 def _widened(columns: Columns) -> tuple[Tensor, Tensor]:

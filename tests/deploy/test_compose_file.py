@@ -58,4 +58,4 @@ def test_images_that_are_pulled_have_exact_tags(services):
 
 
 def test_the_workers_image_installs_a_compiler():
-    assert any(word == "RUN" and "gcc" in rest.split() for word, rest in STAGES["worker"][1])
+    assert any(word == "RUN" and "gcc" in rest.split() for word, rest in STAGES["runtime"][1])

@@ -55,7 +55,7 @@ def _integrated(rate, first, times, sizes=(96, 16, 16)):
     return content
 
 
-def hydrogen():
+def hydrogen(sizes=(96, 16, 16), least_h2=-4):
     """Ionisation, recombination and H2 formation in a cooling gas, with inert helium."""
 
     def rate(x):
@@ -65,12 +65,12 @@ def hydrogen():
 
     def first(rng, n):
         heat, ion, h, h2, helium = (
-            10 ** rng.uniform([2, -3, -1, -4, -2], [3, 0, 0, -1, 0], (n, 5)).T
+            10 ** rng.uniform([2, -3, -1, least_h2, -2], [3, 0, 0, -1, 0], (n, 5)).T
         )
         return np.stack([heat, ion, h, ion, h2, helium])
 
     labels = {"labels": ["Tgas", "E", "H", "H+", "H2", "HE"]}
-    return _integrated(rate, first, np.geomspace(0.01, 10, 31)) | labels
+    return _integrated(rate, first, np.geomspace(0.01, 10, 31), sizes) | labels
 
 
 def lotka_volterra():

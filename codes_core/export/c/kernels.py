@@ -65,7 +65,8 @@ class Code:
             kernel = Kernel(node.size, parameters, (*loop.lines, f"out[j * LANES + l] = {value};"))
             name = self.kernels.setdefault(kernel, f"map{len(self.kernels)}")
             return f"NAME({name})({', '.join([out, *(key[0] for key in loop.parameters)])})"
-        assert not isinstance(ids := node.operands[0], Constant)
+        ids = node.operands[0]
+        assert not isinstance(ids, Constant)
         places = schedule.places(ids)
         if isinstance(node, Dense):
             name, weights = "dense", self.table("float", node.weights)
@@ -74,7 +75,7 @@ class Code:
             name = f"{node.how}_{ctype}"
             arguments = [f"{ctype}s", self.table("int", node.starts), self.table("int", places)]
             arguments += [self.table(ctype, node.initial)]
-            arguments += [self.table(ctype, node.weights)] * (node.how == "sum")
+            arguments += [self.table(ctype, node.weights)] if node.how == "sum" else []
         else:
             assert isinstance(node, Repeat)
             body = self.program(node.body)
@@ -96,7 +97,7 @@ class _Loop:
     def value(self, node: Map, which: np.ndarray) -> str:
         """Of the node's values `which`, one for each `j`."""
         operands = [
-            self._constant(node.compute, x.values[which])
+            self._constant(node, x.values[which])
             if isinstance(x, Constant)
             else self._traced(node.compute, x[which])
             for x in node.operands
@@ -111,8 +112,10 @@ class _Loop:
         declared = f"const {ctype} *restrict p{len(self.parameters)}"
         return self.parameters.setdefault((argument, ctype), declared).split()[-1]
 
-    def _constant(self, ctype: str, values: np.ndarray) -> str:
-        if (values == values[0]).all():
+    def _constant(self, node: Map, values: np.ndarray) -> str:
+        ctype = node.compute
+        # For a literal that a formula may pick, GCC would compute all that follows a second time.
+        if (values == values[0]).all() and "?" not in node.formula:
             return f"({literal(ctype, float(values[0]))})"
         return self._name(ctype, f"{self._parameter(ctype, self._code.table(ctype, values))}[j]")
 

@@ -18,7 +18,9 @@ from pathlib import Path
 import numpy as np
 
 from codes_core.errors import ExportFailed
-from codes_core.export.c.source import FLAGS, NATIVE
+from codes_core.export.c.source import FLAGS, NATIVE, c_files
+from codes_core.export.target import Answer, Cells, Target
+from codes_core.trust.cell import GuardedStep
 
 
 class Library:
@@ -26,18 +28,37 @@ class Library:
         self._assess = library[f"{name}_assess"]
         self._assess.argtypes = [ctypes.c_size_t, *[ctypes.c_void_p] * 5]
 
-    def bound(self, *arrays: np.ndarray | None) -> Callable[[], int]:
-        """A call on state, dt, params, trusted and uncertainty, which must outlive it."""
-        pointers = [None if array is None else array.ctypes.data for array in arrays]
-        return partial(self._assess, len(np.asarray(arrays[1])), *pointers, *[None] * (5 - len(arrays)))
+    def _call(self, *arrays: np.ndarray) -> Callable[[], int]:
+        """On state, dt and params, and perhaps trusted and uncertainty."""
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
+        return partial(self._assess, len(arrays[1]), *pointers, *[None] * (5 - len(arrays)))
 
-    def __call__(self, *cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The states, trusted or not, then their uncertainties and flags."""
+    def run(self, cells: Cells) -> Answer:
+        """With the states of untrusted rows too."""
         state, dt, params = (np.array(array, dtype=float, order="C") for array in cells)
-        spare, trusted, uncertainty = state.copy(), np.zeros(len(dt), bool), np.zeros(len(dt))
-        self.bound(spare, dt, params, trusted, uncertainty)()
-        self.bound(state, dt, params)()
+        trusted, uncertainty = np.zeros(len(dt), bool), np.zeros(len(dt))
+        self._call(state.copy(), dt, params, trusted, uncertainty)()
+        self._call(state, dt, params)()
         return state, uncertainty, trusted
+
+    def bind(self, cells: Cells, flags: bool = True) -> Callable[[], int]:
+        """The call works in place, so it starts from a copy each time."""
+        before, dt, params = (np.array(array, dtype=float, order="C") for array in cells)
+        state = before.copy()
+        step = self._call(state, dt, params, *[np.zeros(len(dt), bool)] * flags)
+
+        def call() -> int:
+            state[:] = before
+            return step()
+
+        return call
+
+
+@contextmanager
+def c_target(step: GuardedStep, name: str) -> Iterator[Target]:
+    files = c_files(step, name)
+    with built(files, name) as library:
+        yield Target(files, library.run, library.bind)
 
 
 @contextmanager
@@ -49,7 +70,16 @@ def built(files: Mapping[str, bytes], name: str, flags: Sequence[str] = ()) -> I
     with tempfile.TemporaryDirectory() as folder:
         for file in (f"{name}_model.c", f"{name}_model.h"):
             Path(folder, file).write_bytes(files[file])
-        command = [*compiler, *FLAGS, *native, *flags, "-shared", f"{name}_model.c", "-omodel.so", "-lm"]
+        command = [
+            *compiler,
+            *FLAGS,
+            *native,
+            *flags,
+            "-shared",
+            f"{name}_model.c",
+            "-omodel.so",
+            "-lm",
+        ]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise ExportFailed(f"{compiler[0]} could not build it: {done.stderr[-2000:]}")

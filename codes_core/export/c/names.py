@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from codes_core.chemistry.species import index_name
 from codes_core.data.transforms import Columns
 
 _LONGEST = 30  # Fortran allows 63 letters, with the prefix
@@ -20,12 +21,9 @@ def plain(text: str) -> str:
 
 
 def name_columns(labels: list[str], columns: Columns) -> list[Column]:
-    """As KROME users know them: `Hj` is H+, `Hk` is H-, and `E` the electron."""
     named: dict[str, Column] = {}
     for label, low, high in zip(labels, columns.low, columns.high, strict=True):
-        signed = "E" if label.lower() in ("e", "e-") else label.replace("+", "j")
-        signed = re.sub(r"-(?=-*$)", "k", signed)
-        identifier = stem = re.sub(r"[^A-Za-z0-9]", "_", signed[:_LONGEST]) or "_"
+        identifier = stem = index_name(label)[:_LONGEST] or "_"
         copies = 1
         while identifier.lower() in named:  # Fortran cannot tell Co from CO
             identifier = f"{stem}_{(copies := copies + 1)}"

@@ -92,7 +92,9 @@ def _move(op: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     if any(isinstance(arg, Traced) for arg in tree_leaves(args)):
         raise untraceable("picks values by an index that depends on the cell")
     assert isinstance(x, Traced)
-    return tree_map_only(Tensor, lambda ids: Traced(x.graph, ids, x.dtype), op(x.ids, *args, **kwargs))
+    return tree_map_only(
+        Tensor, lambda ids: Traced(x.graph, ids, x.dtype), op(x.ids, *args, **kwargs)
+    )
 
 
 @_rule("cat", "stack")
@@ -237,8 +239,14 @@ def _product(_: Any, a: Tensor, b: Tensor) -> Tensor:
 
 
 @_rule("addmm")
-def _add_product(_: Any, bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-    if isinstance(a, Traced) and bias.ndim < 2 and not any(isinstance(x, Traced) for x in (bias, b)):
+def _add_product(
+    _: Any, bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    if (
+        isinstance(a, Traced)
+        and bias.ndim < 2
+        and not any(isinstance(x, Traced) for x in (bias, b))
+    ):
         return _affine(a, alpha * b, beta * bias)
     return beta * bias + alpha * (a @ b)
 

@@ -67,4 +67,6 @@ class Schedule:
             taken[node] = range(start, start + node.room)
             self._places[node.ids] = taken[node][: node.size]
             self.sizes[node.ctype] = max(self.sizes[node.ctype], start + node.room)
-            taken = {n: span for n, span in taken.items() if n in kept or last_reader[n] is not node}
+            taken = {
+                n: span for n, span in taken.items() if n in kept or last_reader[n] is not node
+            }

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.polynomial import Chebyshev, Polynomial
 
 from codes_core.data.units import seconds_in
 from codes_core.export.c.kernels import Code, literal
@@ -23,7 +24,15 @@ FLAGS = (
 NATIVE = {"x86": ("-march=native", "-mprefer-vector-width=512"), "other": ("-mcpu=native",)}
 _STACK_BYTES = 2**19  # above this, a block has a third of the cells
 _WIDEST_VECTOR = 16
-_SERIES_TERMS = {"float": (6, 6), "double": (11, 9)}
+_SERIES_TERMS = {"float": (5, 4), "double": (10, 8)}
+_EXPM1 = [1 / math.factorial(k + 1) for k in range(20)]  # over its argument
+_ATANH = [2 / (2 * k + 1) for k in range(20)]  # twice it, over its argument, in that one's square
+
+
+def _series(taylor: list[float], terms: int, low: float, high: float) -> list[float]:
+    """The same first term, and the rest fitted over an interval."""
+    rest = Chebyshev.interpolate(Polynomial(taylor[1:]), terms - 2, [low, high])
+    return [taylor[0], *map(float, rest.convert(kind=Polynomial).coef)]
 
 
 @cache
@@ -41,8 +50,8 @@ def _templates() -> Environment:
         "STACK_BYTES": _STACK_BYTES,
         "MAX_SUB_STEPS": MAX_SUB_STEPS,
         "LN2": math.log(2),
-        "EXPM1": {t: [1 / math.factorial(k + 1) for k in range(n)] for t, (n, _) in _SERIES_TERMS.items()},
-        "ATANH": {t: [2 / (2 * k + 1) for k in range(n)] for t, (_, n) in _SERIES_TERMS.items()},
+        "EXPM1": {t: _series(_EXPM1, n, -0.35, 0.35) for t, (n, _) in _SERIES_TERMS.items()},
+        "ATANH": {t: _series(_ATANH, n, 0, 1 / 9) for t, (_, n) in _SERIES_TERMS.items()},
     }
     return environment
 
@@ -55,7 +64,9 @@ def c_files(step: GuardedStep, name: str) -> dict[str, bytes]:
     label = model.about.temperature
     temperature = None if label is None else model.labels.index(label)
     cell_bytes = 4 * program.sizes["float"] + 8 * program.sizes["double"]
-    block_bytes = max(min(3 * _WIDEST_VECTOR * cell_bytes, _STACK_BYTES), _WIDEST_VECTOR * cell_bytes)
+    block_bytes = max(
+        min(3 * _WIDEST_VECTOR * cell_bytes, _STACK_BYTES), _WIDEST_VECTOR * cell_bytes
+    )
     return _render(
         {
             "model.c": f"{name}_model.c",

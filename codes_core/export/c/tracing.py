@@ -25,7 +25,6 @@ class Traced(Tensor):
     graph: Graph
     ids: Tensor
 
-    @staticmethod
     def __new__(cls, graph: Graph, ids: Tensor, dtype: torch.dtype) -> Traced:
         layout = {"strides": ids.stride(), "storage_offset": ids.storage_offset()}
         traced = Tensor._make_wrapper_subclass(cls, ids.shape, dtype=dtype, **layout)  # type: ignore[arg-type]
@@ -112,7 +111,9 @@ def trace(function: Callable[..., Sequence[Tensor]], *shapes: Sequence[int]) -> 
 
 
 @repeat.register
-def _repeat(x: Traced, going: Tensor, fixed: Tensor, step: Round, most: int) -> tuple[Tensor, Tensor]:
+def _repeat(
+    x: Traced, going: Tensor, fixed: Tensor, step: Round, most: int
+) -> tuple[Tensor, Tensor]:
     graph, size = x.graph, x.numel()
     body = trace(lambda x, _, fixed: step(x, fixed), x.shape, going.shape, fixed.shape)
     ids = np.concatenate([as_traced(graph, t, torch.float64).flat() for t in (x, going, fixed)])

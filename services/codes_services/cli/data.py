@@ -40,7 +40,7 @@ def info(
     data = open_dataset(dataset)
     transforms, summary = fit_transforms(data, DataOptions()), data.summary()
     grid = "linear" if transforms.clock.origin is None else "logarithmic"
-    columns = describe_columns(data, transforms)
+    columns = describe_columns(data.about, transforms)
     if plot:
         summary["plots"] = _plot(data, transforms, plot)
     if as_json:

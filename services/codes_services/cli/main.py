@@ -8,8 +8,8 @@ import sys
 
 import typer
 
-from codes_core.errors import InputError
-from codes_services.cli import benchmark, data, manage, models, nodes, service, tune
+from codes_core.errors import ExportFailed, InputError
+from codes_services.cli import benchmark, data, export, manage, models, nodes, service, tune
 from codes_services.errors import ServiceError
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ app.command()(manage.pull)
 app.command()(benchmark.benchmark)
 app.command()(models.train)
 app.command()(models.evaluate)
+app.command()(export.export)
 app.command()(service.serve)
 app.command()(nodes.worker)
 app.command()(nodes.head)
@@ -45,9 +46,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that has no µ
     try:
         app(prog_name="codes")
-    except (InputError, ServiceError, OSError) as error:
+    except (InputError, ServiceError, ExportFailed, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, ServiceError) else 2)
+        sys.exit(1 if isinstance(error, ServiceError | ExportFailed) else 2)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,9 @@ def tune(
     deploy_batch: Annotated[
         int | None, typer.Option(help="Rows per call, for timing. [default: 4096]")
     ] = None,
+    deploy_as: Annotated[
+        str | None, typer.Option(help="python, or c to time the export. [default: python]")
+    ] = None,
     sampler: Annotated[str | None, typer.Option(help="nsga2, or Optuna's tpe.")] = None,
     stall: Annotated[
         int | None, typer.Option(help="End a study once so many trials add under 1%.")
@@ -86,7 +89,9 @@ def tune(
         objective=objective,
         max_error=max_error,
         max_latency=max_latency,
-        deploy=options.merged(request.get("deploy"), device=deploy_on, batch_size=deploy_batch),
+        deploy=options.merged(
+            request.get("deploy"), device=deploy_on, batch_size=deploy_batch, runtime=deploy_as
+        ),
         sampler=sampler,
         stall=stall,
         name=name,

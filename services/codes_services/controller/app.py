@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from codes_core.errors import InputError, first_problem
+from codes_core.errors import ExportFailed, InputError, first_problem
 from codes_core.files import is_disk_full
 from codes_services.controller.body_limit import BodyLimit
 from codes_services.controller.routes import benchmarks, datasets, health, studies, tunings
@@ -54,6 +54,10 @@ def create_app(db: Database, token: str | None = None) -> FastAPI:
         response = refusal(error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
+
+    @app.exception_handler(ExportFailed)
+    def no_export(_: Request, error: ExportFailed) -> Response:
+        return refusal(409, str(error), "to")
 
     @app.exception_handler(ClientDisconnect)
     def cut_off(_: Request, error: ClientDisconnect) -> Response:

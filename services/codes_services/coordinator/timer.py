@@ -32,15 +32,14 @@ class Timer:
         """How a worker with these devices times a trial, if it may."""
         spec = self._spec
         on_gpu = spec.deploy.device == "gpu" or (spec.deploy.device is None and "cuda" in devices)
-        kind = "cuda" if on_gpu else "cpu"
+        kind = "cuda" if on_gpu and spec.deploy.runtime != "c" else "cpu"
         if self.device is None:
             self._keep(device=devices[kind])
         if devices[kind] != self.device:
             return None
         seconds = min(max(_SHARE * trial_seconds, _SHORTEST), _LONGEST)
-        return Timing(
-            kind, spec.deploy.batch_size, seconds, spec.protocol == "paper", spec.max_latency
-        )
+        method = "paper" if spec.protocol == "paper" else spec.deploy.runtime
+        return Timing(kind, spec.deploy.batch_size, seconds, method, spec.max_latency)
 
     def latency(self, metrics: Mapping[str, Any], is_final: bool) -> float:
         """As if the reference network had been as fast as at the tuning's first final timing."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path as FilePath
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Depends, Path, Query
+from fastapi.responses import FileResponse, Response
 
+from codes_core.export.spec import ExportSpec
 from codes_core.search.hypervolume import Hypervolume, hypervolume
-from codes_services.controller import present, views
+from codes_services.controller import exports, present, views
 from codes_services.controller.dependencies import LARGEST_ID, Db, StoredStudy, Wanted
 from codes_services.store.database import Database
 from codes_services.store.errors import NotFound
@@ -19,14 +21,34 @@ router = APIRouter(prefix="/v1/studies/{id}", tags=["studies"])
 
 Number = Annotated[int, Path(ge=0, le=LARGEST_ID)]
 MODEL_RESPONSE: dict[int | str, Any] = {200: {"content": {"application/octet-stream": {}}}}
+EXPORT_RESPONSE: dict[int | str, Any] = {200: {"content": {"application/zip": {}}}}
 
 
-def model_file(db: Database, tuning_id: str, study_id: int, number: int) -> FileResponse:
+def model_path(db: Database, tuning_id: str, study_id: int, number: int) -> FilePath:
     path = db.artifacts.model(tuning_id, study_id, number)
     if not path.is_file():
         raise NotFound("the model's file is missing from the service's artifact folder", "number")
-    name = f"{tuning_id}-{path.name}"
+    return path
+
+
+def model_file(path: FilePath) -> FileResponse:
+    name = f"{path.parent.name}-{path.name}"
     return FileResponse(path, media_type="application/octet-stream", filename=name)
+
+
+def export_file(path: FilePath, spec: ExportSpec) -> Response:
+    saved_as = {"Content-Disposition": f'attachment; filename="{spec.name}-{spec.to}.zip"'}
+    return Response(exports.archive(path, spec), media_type="application/zip", headers=saved_as)
+
+
+def _trial_model(db: Db, study: StoredStudy, number: Number) -> FilePath:
+    (row,) = find_trials(db, [(study.id, number)])
+    if row.state != TrialState.COMPLETE:
+        raise NotFound(f"trial {number} has no model: it is {row.state}", "number")
+    return model_path(db, study.tuning_id, study.id, number)
+
+
+TrialModel = Annotated[FilePath, Depends(_trial_model)]
 
 
 @router.get("/trials")
@@ -52,12 +74,15 @@ def trial(db: Db, study: StoredStudy, number: Number) -> views.TrialWithCurve:
 
 
 @router.get("/trials/{number}/model", response_class=FileResponse, responses=MODEL_RESPONSE)
-def model(db: Db, study: StoredStudy, number: Number) -> FileResponse:
+def model(path: TrialModel) -> FileResponse:
     """A complete trial's model file."""
-    (row,) = find_trials(db, [(study.id, number)])
-    if row.state != TrialState.COMPLETE:
-        raise NotFound(f"trial {number} has no model: it is {row.state}", "number")
-    return model_file(db, study.tuning_id, study.id, number)
+    return model_file(path)
+
+
+@router.get("/trials/{number}/export", response_class=Response, responses=EXPORT_RESPONSE)
+def export(path: TrialModel, spec: Annotated[ExportSpec, Query()]) -> Response:
+    """That model as standalone code, with its card. It takes some seconds."""
+    return export_file(path, spec)
 
 
 @router.get("/pareto")

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
 
-from fastapi import APIRouter
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Query
+from fastapi.responses import FileResponse, Response
 
-from codes_core.search.front import pareto_front
+from codes_core.export.spec import ExportSpec
+from codes_core.search.front import Bounds, pareto_front
 from codes_core.search.spec import Extension, TuningSpec
 from codes_services.controller import present, views
 from codes_services.controller.dependencies import Db, StoredTuning, Wanted
 from codes_services.controller.routes.runs import add_run_routes
-from codes_services.controller.routes.studies import MODEL_RESPONSE, model_file
+from codes_services.controller.routes.studies import (
+    EXPORT_RESPONSE,
+    MODEL_RESPONSE,
+    export_file,
+    model_file,
+    model_path,
+)
 from codes_services.store.choices import best_within
 from codes_services.store.datasets import find_dataset, prepared
 from codes_services.store.errors import Conflict, NotFound
@@ -56,14 +65,24 @@ def pareto(db: Db, tuning: StoredTuning, bounds: Wanted) -> views.TuningPareto:
 @router.get("/{id}/model", response_class=FileResponse, responses=MODEL_RESPONSE)
 def model(db: Db, tuning: StoredTuning, bounds: Wanted) -> FileResponse:
     """The chosen model's file or, with bounds, that of the best model within them."""
+    return model_file(_model(db, tuning, bounds))
+
+
+@router.get("/{id}/export", response_class=Response, responses=EXPORT_RESPONSE)
+def export(db: Db, tuning: StoredTuning, spec: Annotated[ExportSpec, Query()]) -> Response:
+    """The chosen model as standalone code, with its card. It takes some seconds."""
+    return export_file(_model(db, tuning, Bounds()), spec)
+
+
+def _model(db: Db, tuning: TuningRow, bounds: Bounds) -> Path:
     if bounds:
         completed = scores(db, [study.id for study in studies_of(db, tuning.id)])
         if (best := best_within(db, completed, bounds)) is None:
             raise NotFound(f"no model of {tuning.id} is within the bounds{_reach(completed)}")
-        return model_file(db, tuning.id, best.study_id, best.number)
+        return model_path(db, tuning.id, best.study_id, best.number)
     if tuning.chosen is None or tuning.state in ACTIVE:
         raise Conflict(f"tuning {tuning.id} has chosen no model: it is {tuning.state}", "state")
-    return model_file(db, tuning.id, *tuning.chosen["model"])
+    return model_path(db, tuning.id, *tuning.chosen["model"])
 
 
 def _reach(completed: Sequence[Score]) -> str:

@@ -1,0 +1,28 @@
+"""The arrays that users pass to a model or a solver."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from codes_core.errors import InputError
+
+
+def as_columns(values: ArrayLike, names: list[str], field: str) -> np.ndarray:
+    array = np.atleast_2d(np.ascontiguousarray(values, dtype=np.float64))
+    if array.ndim != 2 or array.shape[1] != len(names):
+        expected = f"(N, {len(names)}): {', '.join(names)}" if names else "none"
+        raise InputError(f"got shape {np.shape(values)}, but the model takes {expected}", field)
+    return array
+
+
+def for_each_row(values: np.ndarray, ndim: int, rows: int, field: str) -> np.ndarray:
+    if values.ndim != ndim or len(values) not in (1, rows):
+        raise InputError(f"shape {values.shape} does not fit {rows} states", field)
+    return np.broadcast_to(values, (rows, *values.shape[1:]))
+
+
+def as_parameters(params: ArrayLike | None, names: list[str], rows: int) -> np.ndarray:
+    if params is None and names:
+        raise InputError(f"this model needs {', '.join(names)}", "params")
+    return for_each_row(as_columns([] if params is None else params, names, "params"), 2, rows, "params")

@@ -1,0 +1,110 @@
+"""`assess`: the guard's flags, its calibration, and zero densities."""
+
+import math
+
+import numpy as np
+import pytest
+
+from codes_core.errors import InputError
+from codes_core.model_file import model_bytes, parse_model
+from codes_core.trust.calibration import SHARES, calibrate, conformal_quantile, pick
+from codes_core.trust.level import Level
+from tests.support.trained import cells, hydrogen_model
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return hydrogen_model(tmp_path_factory.mktemp("trust"))
+
+
+def test_the_conformal_quantile_counts_the_unseen_draw():
+    ordered = np.arange(1.0, 20.0)
+    assert conformal_quantile(ordered, 0.9) == 18
+    assert conformal_quantile(ordered, 0.95) == 19
+    assert conformal_quantile(ordered, 0.96) == math.inf
+
+
+def test_a_perfect_score_gives_the_settings_worked_out_by_hand():
+    errors = np.arange(1.0, 1000.0)
+    settings = calibrate(errors, errors / 2, errors)
+    assert len(settings) == len(SHARES)
+    assert pick(settings, Level()) == pytest.approx((950, 49 / 999, 951 / 4, 942, 1))
+    assert pick(settings, Level(fallback="10%")).threshold == 900
+    assert pick(settings, Level(tolerance=500)).threshold == 500
+    with pytest.raises(InputError, match="no tolerance below 100"):
+        pick(settings, Level(tolerance=5))
+
+
+def test_flags_hit_their_share_and_the_worst_cells_on_new_data(trained):
+    model, dataset = trained
+    state, dt, truth = cells(dataset.test, dataset.times)
+    found = model.assess(state, dt)
+    np.testing.assert_array_equal(found.state, model.predict(state, dt))
+    errors = np.abs(np.log10(found.state / truth)).max(axis=1)
+    assert 0.01 < 1 - found.trusted.mean() < 0.12
+    assert 0.2 < 1 - model.assess(state, dt, fallback=0.3).trusted.mean() < 0.45
+    assert errors[~found.trusted].mean() > 2 * errors[found.trusted].mean()
+    assert 0.4 < found.uncertainty.mean() / errors.mean() < 2.5
+    tolerance = float(np.quantile(errors, 0.9))
+    kept = model.assess(state, dt, tolerance=tolerance).trusted
+    assert (errors[kept] > tolerance).mean() < 0.04
+
+
+@pytest.mark.parametrize(
+    ("columns", "factor"),
+    [([0], 30), ([0], 0.01), ([2], 1e3), ([1, 2, 3, 4, 5], 1e-4), ([5], 1e-5), ([4], -1e-9)],
+)
+def test_states_outside_the_training_data_are_flagged(trained, columns, factor):
+    model, dataset = trained
+    state = dataset.train.states[:20, 0].astype(float)
+    assert model.assess(state, 1.0, fallback=0).trusted.all()
+    state[:, columns] *= factor
+    assert model.assess(state, 1.0, fallback=0).trusted.mean() < 0.2
+
+
+def test_faulty_rows_come_back_unchanged_and_harm_no_other(trained):
+    model, dataset = trained
+    state, dt = dataset.test.states[:7, 0].astype(float), np.ones(7)
+    state[1, 2], state[2, 0], state[3, 4] = math.nan, math.inf, -1.0
+    dt[4:] = -1, math.nan, 1e4 * model.max_dt
+    found = model.assess(state, dt, fallback=0)
+    assert found.trusted.tolist() == [True] + [False] * 6
+    assert np.isinf(found.uncertainty[1:]).all()
+    np.testing.assert_array_equal(found.state[1:], state[1:])
+    np.testing.assert_allclose(found.state[0], model.predict(state[0], 1.0), rtol=1e-5)
+
+
+def test_a_long_step_is_judged_in_sub_steps(trained):
+    model, dataset = trained
+    state = dataset.test.states[:, 0]
+    first = model.assess(state, model.max_dt)
+    second, whole = model.assess(first.state, model.max_dt), model.assess(state, 2 * model.max_dt)
+    np.testing.assert_allclose(whole.state, second.state)
+    np.testing.assert_array_equal(whole.trusted, first.trusted & second.trusted)
+
+
+def test_a_zero_density_is_as_ordinary_as_a_trace(trained):
+    model, dataset = trained
+    traces = dataset.test
+    state, truth = traces.states[:, 0].astype(float), traces.states[:, -1]
+    rows = state[:, 4] < 1e-6 * state[:, 2]
+    assert rows.sum() > 5
+    state[:, 4] = 0
+    found = model.assess(state[rows], model.max_dt, fallback=0)
+    assert found.trusted.all()
+    assert np.abs(np.log10(found.state / truth[rows])).mean() < 0.05
+
+
+def test_the_guard_is_saved_with_the_model(trained):
+    model, dataset = trained
+    state, dt, _ = cells(dataset.test, dataset.times)
+    loaded = parse_model(model_bytes(model))
+    for ours, theirs in zip(model.assess(state, dt), loaded.assess(state, dt), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert loaded.parameter_count == sum(w.numel() for w in model.network.parameters())
+
+
+@pytest.mark.parametrize("level", [{"fallback": 5}, {"fallback": 0.1, "tolerance": 1}])
+def test_a_level_that_makes_no_sense_is_refused(trained, level):
+    with pytest.raises(InputError, match="fallback"):
+        trained[0].assess(np.ones(6), 1.0, **level)
