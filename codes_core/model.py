@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -20,8 +20,12 @@ from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 from codes_core.surrogates.size import check_size
 from codes_core.trust.cell import GuardedStep
+from codes_core.trust.fallback import solve_as
 from codes_core.trust.guard import Guard
 from codes_core.trust.level import Level
+
+if TYPE_CHECKING:
+    from codes_core.chemistry.network import Network
 
 MAX_SUB_STEPS = 1000
 ROWS_PER_CALL = 4096  # keeps a network's activations in the processor's cache
@@ -190,6 +194,20 @@ class Model(nn.Module):
         refused = np.isinf(uncertainty)
         result[refused] = states[refused]
         return Assessment(result.reshape(np.shape(state)), uncertainty, trusted)
+
+    def advance(
+        self,
+        network: Network,
+        state: ArrayLike,
+        dt: ArrayLike,
+        params: ArrayLike | None = None,
+        **level: float | None,
+    ) -> Assessment:
+        """`assess`, with each untrusted row solved by `network` in its place."""
+        found, cells = self.assess(state, dt, params, **level), self._rows(state, dt, params)
+        rows = ~found.trusted
+        np.atleast_2d(found.state)[rows] = solve_as(self.about, network, *(x[rows] for x in cells))
+        return found
 
     def guarded(self, level: Level) -> GuardedStep:
         if self.guard is None:

@@ -93,7 +93,9 @@ class Scope:
     def total(self, weights: Sequence[float] | None = None) -> Value:
         """The sum over all species."""
         pairs = zip(weights or [1] * len(self._species), self._states[_STATE][1:], strict=True)
-        terms = [n if w == 1 else self._product(self.tape.literal(w), "*", n) for w, n in pairs if w]
+        terms = [
+            n if w == 1 else self._product(self.tape.literal(w), "*", n) for w, n in pairs if w
+        ]
         return reduce(lambda a, b: self._sum(a, "+", b), terms or [self.tape.literal(0.0)])
 
     def _value(self, term: Term) -> Value:
@@ -176,8 +178,12 @@ class Scope:
         if (name, terms) == ("get_hnuclei", (_STATE,)):
             return self.total([(composition(s) or {}).get("H", 0) for s in self._species])
         if name == "k" and self.rates and len(terms) == 1:
-            if not (isinstance(i := self._value(terms[0]).number, int) and 0 < i <= len(self.rates)):
-                raise InputError(f"k() takes a reaction's place in the file, 1 to {len(self.rates)}")
+            if not (
+                isinstance(i := self._value(terms[0]).number, int) and 0 < i <= len(self.rates)
+            ):
+                raise InputError(
+                    f"k() takes a reaction's place in the file, 1 to {len(self.rates)}"
+                )
             return self.rates[i - 1]
         if name in helpers.FUNCTIONS:
             return self._expand(name, terms)

@@ -211,5 +211,7 @@ def integrate(
     for i in range(len(states)):
         for j in range(states.shape[1]):
             out[i, 0, j] = states[i, j]
-        ends[i] = _solve_one(system, start(system, states[i], params[i]), times[i], rtol, atol, out[i])
+        ends[i] = _solve_one(
+            system, start(system, states[i], params[i]), times[i], rtol, atol, out[i]
+        )
     return out, ends

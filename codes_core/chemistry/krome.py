@@ -88,7 +88,11 @@ def _reaction(number: int, line: str, columns: list[str]) -> Reaction:
         raise InputError(f"it has {len(cells)} columns, but the format is {','.join(columns)}")
     pairs = list(zip(columns, cells, strict=True))
     reactants, products = (
-        [_species(cell) for column, cell in pairs if column == side and cell.lower() not in ("", "g")]
+        [
+            _species(cell)
+            for column, cell in pairs
+            if column == side and cell.lower() not in ("", "g")
+        ]
         for side in "rp"
     )
     conditions = [

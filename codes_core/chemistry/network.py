@@ -57,7 +57,9 @@ class Network:
             given[checked_name(name)] = scope.tape.literal(_number(name, value))
         if len(given) != len(parameter_names) + len(variables or {}):
             raise InputError("two variables or parameters have one name, apart from letter case")
-        declared = [line.name for line in lines if isinstance(line, Variable) and line.value is None]
+        declared = [
+            line.name for line in lines if isinstance(line, Variable) and line.value is None
+        ]
         for name in given.keys() - declared if thermal is None else ():
             raise InputError(unknown("variable", name, declared or ["none: it has no @common"]))
         self._places: list[str] = []
@@ -95,11 +97,16 @@ class Network:
             local = {"gamma": scope.parse(thermal.gamma)}
         per_erg = scope.parse("(gamma - 1d0)/(1.380649d-16*sum(n(1:nmols)))", local)
         fluxes: list[Flux] = []
-        for kind, sign, terms in (("heating", 1, thermal.heating), ("cooling", -1, thermal.cooling)):
+        for kind, sign, terms in (
+            ("heating", 1, thermal.heating),
+            ("cooling", -1, thermal.cooling),
+        ):
             for name, text in terms.items():
                 self._places.append(place := f"thermal.{kind}.{name}")
                 with naming(place):
-                    fluxes.append((scope.tape.apply(Op.MULTIPLY, per_erg, scope.parse(text)), [], {0: sign}))
+                    fluxes.append(
+                        (scope.tape.apply(Op.MULTIPLY, per_erg, scope.parse(text)), [], {0: sign})
+                    )
         return fluxes
 
     def _compile(self, scope: Scope, fluxes: list[Flux], first_parameter: int) -> kinetics.System:
@@ -147,7 +154,9 @@ class Network:
         """States (N, Q) at time 0, at each of the rising times (T,) or (N, T), as (N, T, Q)."""
         found, causes = self.try_solve(state, times, params, rtol, atol)
         for row, cause in causes.items():
-            raise SolverFailed(f"{len(causes)} of {len(found)} solves failed; in row {row}, {cause}")
+            raise SolverFailed(
+                f"{len(causes)} of {len(found)} solves failed; in row {row}, {cause}"
+            )
         return found[0] if np.ndim(state) == 1 else found
 
     def try_solve(
@@ -161,7 +170,9 @@ class Network:
         if not (np.isfinite(grid).all() and (np.diff(grid, prepend=0) >= 0).all()):
             raise InputError("must be finite, not negative, and in rising order", "times")
         grid = np.array(np.broadcast_to(grid, (len(states), grid.shape[1])), order="C")
-        found, ends = integrator.integrate(self._system, states, grid, parameters, float(rtol), float(atol))
+        found, ends = integrator.integrate(
+            self._system, states, grid, parameters, float(rtol), float(atol)
+        )
         found[ends != integrator.SOLVED] = math.nan
         causes = {
             row: _CAUSES.get(ends[row]) or self._bad_rate(states[[row]], parameters[[row]])

@@ -18,12 +18,19 @@ _TEMPERATURE_LABELS = ("tgas", "t_gas", "temperature", "temp", "t")
 class Split:
     states: np.ndarray  # (N, T, Q), float32, linear units
     params: np.ndarray  # (N, P), with P = 0 where there are none
+    times: np.ndarray | None = None  # (N, T), where each trajectory has its own
 
     def __len__(self) -> int:
         return len(self.states)
 
-    def __getitem__(self, trajectories: slice) -> Split:
-        return Split(self.states[trajectories], self.params[trajectories])
+    def __getitem__(self, trajectories: slice | np.ndarray) -> Split:
+        own = None if self.times is None else self.times[trajectories]
+        return Split(self.states[trajectories], self.params[trajectories], own)
+
+    def elapsed(self, shared: np.ndarray) -> np.ndarray:
+        """The times since row 0: (T,), or (N, T) where trajectories have their own."""
+        times = shared if self.times is None else self.times
+        return times - times[..., :1]
 
 
 class Description(Record):
@@ -41,7 +48,7 @@ class Dataset:
     train: Split
     validation: Split
     test: Split
-    times: np.ndarray  # (T,), float64, increasing
+    times: np.ndarray  # (T,), float64, increasing; the medians, where trajectories have their own
     about: Description
 
     def with_options(self, options: DataOptions) -> Dataset:
@@ -61,7 +68,7 @@ class Dataset:
 
     def without_test(self) -> Dataset:
         """What a tuning may see."""
-        return replace(self, test=Split(self.test.states[:0].copy(), self.test.params[:0].copy()))
+        return replace(self, test=self.test[np.arange(0)])
 
     def summary(self) -> dict[str, Any]:
         return self.about.model_dump() | {
@@ -73,6 +80,7 @@ class Dataset:
             "n_timesteps": len(self.times),
             "n_quantities": len(self.about.labels),
             "n_parameters": len(self.about.parameter_names),
+            "own_times": self.train.times is not None,
             "time_range": [float(self.times[0]), float(self.times[-1])],
         }
 
@@ -104,8 +112,12 @@ class Thinning:
             slice(0, self.first_times, self.every_time),
         )
         train, validation = (
-            Split(split.states[rows, times], split.params[rows])
-            for split in (dataset.train, dataset.validation)
+            Split(
+                s.states[rows, times],
+                s.params[rows],
+                None if s.times is None else s.times[rows, times],
+            )
+            for s in (dataset.train, dataset.validation)
         )
         return replace(dataset, train=train, validation=validation, times=dataset.times[times])
 

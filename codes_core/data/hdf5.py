@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -28,7 +29,9 @@ _FILTERS = {
     h5py.h5z.FILTER_LZF,
 }
 # The layout's names are swapped: `test` is monitored during training and `val` is held out.
-_ARRAY_OF_ROLE = {"train": "train", "validation": "test", "test": "val"}
+ARRAY_OF_ROLE = {"train": "train", "validation": "test", "test": "val"}
+_ENDINGS = ("", "_params", "_timesteps")
+_CHECKED_BYTES = 2**24
 
 
 def read_dataset(
@@ -67,13 +70,13 @@ def _array(file: h5py.File, name: str) -> h5py.Dataset:
 
 def _check_size(file: h5py.File, max_bytes: int) -> None:
     """From the headers alone, before anything is decompressed."""
-    names = ["timesteps", *(n + end for n in _ARRAY_OF_ROLE.values() for end in ("", "_params"))]
+    names = ["timesteps", *(n + end for n in ARRAY_OF_ROLE.values() for end in _ENDINGS)]
     total = 0
     for name in filter(file.id.links.exists, map(str.encode, names)):
         node = _array(file, name.decode())
         shape: tuple[int, ...] = node.shape or ()
         total += max(math.prod(shape), math.prod(node.chunks or ())) * max(4, node.dtype.itemsize)
-        if len(shape) > 1 and shape[-1] > MAX_COLUMNS:
+        if len(shape) > 1 and not name.endswith(b"timesteps") and shape[-1] > MAX_COLUMNS:
             cause = f"has {shape[-1]:,} columns; the limit is {MAX_COLUMNS:,}"
             raise InputError(f"'{name.decode()}' {cause}")
     size = f"its arrays take {total / 2**30:.3g} GiB when decompressed"
@@ -87,7 +90,7 @@ def _read(file: h5py.File, digest: str) -> Dataset:
     version = file.attrs.get("format_version", FORMAT_VERSION)
     if int(version) > FORMAT_VERSION:
         raise InputError(f"its format version is {version}; upgrade codes-hpo to read it")
-    states = {name: _values(file, name, ("N", "T", "Q")) for name in _ARRAY_OF_ROLE.values()}
+    states = {name: _values(file, name, ("N", "T", "Q")) for name in ARRAY_OF_ROLE.values()}
     _, n_times, n_quantities = states["train"].shape
     for name, array in states.items():
         if array.shape[1:] != (n_times, n_quantities):
@@ -101,13 +104,17 @@ def _read(file: h5py.File, digest: str) -> Dataset:
                 "two times and one quantity"
             )
     params = _params(file, states)
+    own = _own_times(file, states)
     labels = _names(file, "labels", n_quantities, "q")
     temperature = _text(file, "temperature") or find_temperature(labels)
     if temperature not in (None, *labels):
         raise InputError(f"attribute 'temperature': {unknown('label', temperature, labels)}")
     return Dataset(
-        **{role: Split(states[name], params[name]) for role, name in _ARRAY_OF_ROLE.items()},
-        times=_times(file, n_times),
+        **{
+            role: Split(states[name], params[name], own.get(name))
+            for role, name in ARRAY_OF_ROLE.items()
+        },
+        times=np.median(own["train"], axis=0) if own else _times(file, n_times),
         about=Description(
             labels=labels,
             parameter_names=_names(file, "parameter_names", params["train"].shape[1], "p"),
@@ -126,16 +133,44 @@ def _values(
         raise InputError(f"'{name}' has shape {node.shape}; expected ({', '.join(axes)})")
     if node.dtype.kind not in "fiu":
         raise InputError(f"'{name}' holds {node.dtype}, not real numbers")
-    with np.errstate(over="ignore"):
-        values = node[()].astype(dtype, copy=False)
-    if not np.isfinite(values).all():
-        index = tuple(int(i) for i in np.argwhere(~np.isfinite(values))[0])
-        stored = node[index]
-        what = f"{stored:g}, too large for float32," if np.isfinite(stored) else str(stored)
-        raise InputError(f"'{name}' holds {what.replace('nan', 'NaN')} at index {list(index)}")
-    # Training flushes denormal numbers to zero, so they must count as zero everywhere.
-    values[np.abs(values) < np.finfo(values.dtype).tiny] = 0
+    offset = node.id.get_offset()
+    if is_mapped := node.nbytes > _SMALL_BYTES and node.dtype == dtype and offset is not None:
+        # It stays on the disk, so a dataset may be larger than memory.
+        values = np.asarray(np.memmap(file.filename, dtype, "c", offset, node.shape))
+    else:
+        values = np.empty(node.shape, dtype)
+    stride = max(1, _CHECKED_BYTES * len(values) // max(1, values.nbytes))
+    stride = math.ceil(stride / node.chunks[0]) * node.chunks[0] if node.chunks else stride
+    for first in range(0, len(values), stride):
+        stored = node[(rows := slice(first, first + stride))]
+        with np.errstate(over="ignore"):
+            part = stored.astype(dtype, copy=False)
+        if not np.isfinite(part).all():
+            index = tuple(np.argwhere(~np.isfinite(part))[0].tolist())
+            what = f"{stored[index]:g}" + (
+                ", too large for float32," * bool(np.isfinite(stored[index]))
+            )
+            place = [first + index[0], *index[1:]]
+            raise InputError(f"'{name}' holds {what.replace('nan', 'NaN')} at index {place}")
+        # Training flushes denormal numbers to zero, so they must count as zero everywhere.
+        denormal = (np.abs(part) < np.finfo(part.dtype).tiny) & (part != 0)
+        if not is_mapped or denormal.any():
+            values[rows] = np.where(denormal, 0, part)
     return values
+
+
+def _own_times(file: h5py.File, states: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if not any(f"{name}_timesteps" in file for name in states):
+        return {}
+    own = {name: _values(file, f"{name}_timesteps", ("N", "T"), np.float64) for name in states}
+    for name, times in own.items():
+        if times.shape != (expected := states[name].shape[:2]):
+            raise InputError(
+                f"mismatched shapes: '{name}_timesteps' is {times.shape}, not {expected}"
+            )
+        if (bad := (np.diff(times) < 0).any(axis=1) | (times[:, -1] == times[:, 0])).any():
+            raise InputError(f"times are out of order in row {bad.argmax()} of '{name}_timesteps'")
+    return own
 
 
 def _params(file: h5py.File, states: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -170,18 +205,18 @@ def _times(file: h5py.File, n_times: int) -> np.ndarray:
     return times
 
 
-def _strings(file: h5py.File, name: str) -> list[str]:
+def as_strings(values: Any) -> list[str]:
     """Fixed-width strings, as Fortran and NumPy write them, come as padded bytes."""
-    items = np.ravel(file.attrs.get(name, [])).tolist()
+    items = np.ravel(values).tolist()
     return [(s.decode(errors="replace") if isinstance(s, bytes) else str(s)).strip() for s in items]
 
 
 def _text(file: h5py.File, name: str) -> str | None:
-    return " ".join(_strings(file, name)) or None
+    return " ".join(as_strings(file.attrs.get(name, []))) or None
 
 
 def _names(file: h5py.File, name: str, count: int, prefix: str) -> list[str]:
-    names = _strings(file, name) or [f"{prefix}{i}" for i in range(count)]
+    names = as_strings(file.attrs.get(name, [])) or [f"{prefix}{i}" for i in range(count)]
     if len(names) != count:
         raise InputError(f"attribute '{name}' has {len(names)} names for {count} columns")
     return names

@@ -25,4 +25,6 @@ def for_each_row(values: np.ndarray, ndim: int, rows: int, field: str) -> np.nda
 def as_parameters(params: ArrayLike | None, names: list[str], rows: int) -> np.ndarray:
     if params is None and names:
         raise InputError(f"this model needs {', '.join(names)}", "params")
-    return for_each_row(as_columns([] if params is None else params, names, "params"), 2, rows, "params")
+    return for_each_row(
+        as_columns([] if params is None else params, names, "params"), 2, rows, "params"
+    )

@@ -17,6 +17,7 @@ from codes_core.schema import Record
 # Solvers leave small negative densities. Up to this share of a column's maximum they mean zero.
 _NOISE = 1e-4
 _ZERO_OF_EMPTY_COLUMN = 1e-30
+_PART_SIZE = 2**18
 
 
 class Columns(Record):
@@ -111,9 +112,11 @@ def fit_transforms(dataset: Dataset, options: DataOptions) -> Transforms:
     return Transforms(
         states=_fit_columns(train.states, log_states, options.floor, options, options.per_quantity),
         params=_fit_columns(train.params, log_params, None, options, per_column=True),
-        clock=_fit_clock(dataset.times, options.log_time),
+        clock=_fit_clock(dataset, options.log_time),
         normalisation=options.normalisation,
-        static=(train.states == train.states[:, :1]).all(axis=(0, 1)).tolist(),
+        static=np.all(
+            [(x == x[:, :1]).all(axis=(0, 1)) for x in _parts(train.states)], axis=0
+        ).tolist(),
         densities=densities,
         invariants=find_invariants(train.states, species),
         weights=_weights(options.weights, about.labels),
@@ -161,14 +164,29 @@ def _fit_columns(
     options: DataOptions,
     per_column: bool,
 ) -> Columns:
-    rows = []
-    for j, log in enumerate(log10):  # a column at a time, to bound the float64 copies
-        x = values[..., j].astype(np.float64).ravel()
+    rows, count = [], math.prod(values.shape[:-1])
+    for part in _parts(values):
+        x = np.ascontiguousarray(
+            part.reshape(math.prod(part.shape[:-1]), -1 if log10 else 0).T, float
+        )
         x = x if floor is None else np.maximum(x, floor)
-        zero = x[x > 0].min() / 10 if (x > 0).any() else _ZERO_OF_EMPTY_COLUMN
-        y = np.log10(np.maximum(x, zero)) if log else x
-        rows.append((zero, x.min(), x.max(), y.min(), y.max(), y.mean(), y.var()))
-    zeros, low, high, least, most, mean, variance = np.array(rows).reshape(-1, 7).T
+        positive, is_log = x > 0, np.array(log10, bool)[:, None]
+        least_positive = np.where(positive, x, math.inf).min(axis=1)
+        y = np.where(
+            is_log,
+            np.log10(np.where(positive, x, 1)),
+            x - values[(0,) * (values.ndim - 1)][:, None],
+        )
+        sums = (is_log & ~positive).sum(axis=1), y.sum(axis=1), np.einsum("ij,ij->i", y, y)
+        rows.append((least_positive, x.min(axis=1), x.max(axis=1), *sums))
+    found = np.array(rows)
+    (least_positive, low), high = found[:, :2].min(axis=0), found[:, 2].max(axis=0)
+    zeros = np.where(least_positive < math.inf, least_positive / 10, _ZERO_OF_EMPTY_COLUMN)
+    least, most = (np.where(log10, np.log10(np.maximum(x, zeros)), x) for x in (low, high))
+    zero_share, mean, square = found[:, 3:].sum(axis=0) / count
+    mean, square = mean + zero_share * least, square + zero_share * least**2
+    variance = (square - mean**2).clip(min=0)
+    mean += np.where(log10, 0, values[(0,) * (values.ndim - 1)])  # which kept the squares small
     if not per_column:
         variance[:] = variance.mean() + mean.var()
         least[:], most[:], mean[:] = least.min(), most.max(), mean.mean()
@@ -188,12 +206,23 @@ def _fit_columns(
     )
 
 
-def _fit_clock(times: np.ndarray, logarithmic: bool | None) -> Clock:
-    elapsed = times - times[0]
-    # A grid that starts at zero has no first time to divide by, so its first step serves.
-    origin = float(times[0] if times[0] > 0 else elapsed[1])
-    linear, log = (Clock(span=float(elapsed[-1]), origin=o) for o in (None, origin))
+def _parts(values: np.ndarray) -> list[np.ndarray]:
+    """Views of a size whose copies stay small."""
+    return np.array_split(values, min(len(values), math.ceil(values.size / _PART_SIZE)) or 1)
+
+
+def _fit_clock(dataset: Dataset, logarithmic: bool | None) -> Clock:
+    times = dataset.times
+    elapsed = dataset.train.elapsed(times)
+    if elapsed.ndim == 1:
+        # A grid that starts at zero has no first time to divide by, so its first step serves.
+        origin, span = float(times[0] if times[0] > 0 else elapsed[1]), float(elapsed[-1])
+    else:
+        first_steps = np.where(elapsed > 0, elapsed, math.inf).min(axis=1)
+        origin, span = float(np.quantile(first_steps, 0.05)), float(elapsed.max())
+        elapsed = np.quantile(elapsed[elapsed > 0], np.linspace(0, 1, 101))
+    linear, log = (Clock(span=span, origin=o) for o in (None, origin))
     if logarithmic is not None:
         return log if logarithmic else linear
-    even = np.linspace(0, 1, len(times))
+    even = np.linspace(0, 1, len(elapsed))
     return min(linear, log, key=lambda clock: np.abs(clock.tau(elapsed) - even).max())

@@ -24,7 +24,8 @@ def timed_cells(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     rows = rng.integers(len(split), size=count)
-    return split.states[rows, 0], rng.choice(times[1:] - times[0], size=count), split.params[rows]
+    dt = rng.choice(split[:256].elapsed(times)[..., 1:].ravel(), size=count)
+    return split.states[rows, 0], dt, split.params[rows]
 
 
 @torch.inference_mode()

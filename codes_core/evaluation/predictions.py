@@ -42,15 +42,18 @@ class Chunk:
         self.first = self.truth.states[:, :1]
         self.answers: Tensor | None = None  # each member's, of an ensemble in one shot
         state, params = self.first[:, 0], model.tensor(split.params)
+        elapsed = split.elapsed(times)
         if interval is None and len(model.members) > 1:
-            self.answers = member_answers(model, state, times, params)
+            self.answers = member_answers(model, state, elapsed, params)
             self.predicted = model.combine(self.first, self.answers)
             return
         last, pieces = len(times) - 1, []
         for start in range(0, last, interval or last):
             # The row at a restart belongs to the segment that reached it.
-            wanted = times[start + (start > 0) : start + (interval or last) + 1]
-            pieces.append(model.unroll(state, model.tensor(wanted - times[start]), params))
+            wanted = elapsed[..., start + (start > 0) : start + (interval or last) + 1]
+            pieces.append(
+                model.unroll(state, model.tensor(wanted - elapsed[..., start, None]), params)
+            )
             state = pieces[-1][:, -1]
         self.predicted = torch.cat(pieces, dim=1) if len(pieces) > 1 else pieces[0]
 
@@ -64,8 +67,8 @@ class Reader(Protocol):
     def add(self, chunk: Chunk) -> None: ...
 
 
-def member_answers(model: Model, state: Tensor, times: np.ndarray, params: Tensor) -> Tensor:
-    dts = model.tensor(times - times[0])
+def member_answers(model: Model, state: Tensor, elapsed: np.ndarray, params: Tensor) -> Tensor:
+    dts = model.tensor(elapsed)
     return torch.stack([network.unroll(state, dts, params) for network in model.networks()])
 
 

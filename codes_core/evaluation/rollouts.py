@@ -74,7 +74,7 @@ def equal_steps(
         return finite(over_quantities(model, last.log_error(state)).mean())
 
     def stepped(count: int) -> float | None:
-        state, dt = first, model.tensor(np.full(len(split), (times[-1] - times[0]) / count))
+        state, dt = first, model.tensor(np.full(len(split), split.elapsed(times)[..., -1] / count))
         with contextlib.suppress(Diverged):
             for _ in range(count):
                 state = model.step(state, dt, params)

@@ -100,7 +100,7 @@ def out_of_range(model: Model, split: Split, times: np.ndarray, seed: int) -> li
             tops = torch.cat([_past_the_top(model, *part, distance) for part in parts])
             rows[list(range(len(rows))), moved] = tops[moved]
         try:
-            answers = member_answers(model, rows[:, :q], times, rows[:, q:])
+            answers = member_answers(model, rows[:, :q], split.elapsed(times), rows[:, q:])
         except Diverged:
             return np.full(len(rows), np.nan)
         return over_quantities(model, spread(codec.states.measure(answers))).mean(axis=1)

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     """Normalised values: B rows, or B whole trajectories of T times."""
 
     state: Tensor  # (B, Q)
-    tau: Tensor  # (B,), or (T,) for trajectories
+    tau: Tensor  # (B,); for trajectories (T,), or (B, T) where they have their own times
     params: Tensor  # (B, P)
     target: Tensor  # (B, Q), or (B, T, Q) for trajectories; NaN where `zero_share` hides it
     repeats: Tensor  # (B,): how many such steps it takes to reach a small step's end, else 1
@@ -86,7 +86,7 @@ class Surrogate(nn.Module, ABC):
         return nn.Sequential(*modules, nn.Linear(width, outputs))
 
     def trajectory(self, state: Tensor, taus: Tensor, params: Tensor) -> Tensor:
-        """Each of N normalised states at each of T rising times, as (N, T, Q)."""
+        """Each of N normalised states at T rising times, (T,) or (N, T), as (N, T, Q)."""
         return over_times(self, state, taus, params)
 
     def loss(self, batch: Batch, criterion: Criterion) -> Tensor:
@@ -122,6 +122,8 @@ class Surrogate(nn.Module, ABC):
 
 def over_times(rows: Callable[..., Tensor], state: Tensor, times: Tensor, params: Tensor) -> Tensor:
     """Apply a function of rows to every pair of a state and a time."""
-    n, t = len(state), len(times)
-    after = rows(state.repeat_interleave(t, 0), times.repeat(n), params.repeat_interleave(t, 0))
+    n, t = len(state), times.shape[-1]
+    after = rows(
+        state.repeat_interleave(t, 0), times.expand(n, t).flatten(), params.repeat_interleave(t, 0)
+    )
     return after.unflatten(0, (n, t))

@@ -66,13 +66,13 @@ class LatentSurrogate(Surrogate):
         config = self.config
         predicted = self.trajectory(batch.state, batch.tau, batch.params)
         total = config.trajectory_weight * criterion(predicted, batch.target)
-        error, h = criterion.excuse(predicted - batch.target, batch.target), 1 / len(batch.tau)
+        error, h = criterion.excuse(predicted - batch.target, batch.target), 1 / batch.tau.shape[-1]
         # A batch starts at tau = 0, where the prediction is decoder(encoder(state)).
         total = total + config.identity_weight * criterion.mean_square(error[:, 0])
         if config.first_derivative_weight:
             slope = torch.gradient(error, spacing=h, dim=1)[0]
             total = total + config.first_derivative_weight * criterion.mean_square(slope)
-        if config.second_derivative_weight and len(batch.tau) >= 4:
+        if config.second_derivative_weight and batch.tau.shape[-1] >= 4:
             curvature = _second_difference(error) / h**2
             total = total + config.second_derivative_weight * criterion.mean_square(curvature)
         return total

@@ -25,8 +25,8 @@ class Resident:
 
     states: Tensor  # (N, T, Q)
     params: Tensor  # (N, P)
-    taus: Tensor  # (T,)
-    elapsed: Tensor  # (T,), physical and float64
+    taus: Tensor  # (T,), or (N, T) where trajectories have their own times
+    elapsed: Tensor  # the same, physical and float64
     clock: Clock
 
     @classmethod
@@ -41,16 +41,16 @@ class Resident:
             part = slice(first, first + 256)
             states[part] = codec.states.encode(physical(split.states[part]))
         params = codec.params.encode(physical(split.params))
-        elapsed = physical(times - times[0])
+        elapsed = physical(split.elapsed(times))
         return cls(states, params, codec.tau(elapsed), elapsed, codec.clock)
 
     def pairs(self, items: Tensor) -> Batch:
         """Rows by their index among all (trajectory, time) pairs."""
-        n_times = len(self.taus)
+        n_times = self.states.shape[1]
         trajectory, rows = items // n_times, self.states.flatten(0, 1)
         return Batch(
             rows.index_select(0, trajectory * n_times),
-            self.taus.index_select(0, items % n_times),
+            at(self.taus, trajectory, items % n_times),
             self.params.index_select(0, trajectory),
             rows.index_select(0, items),
             rows.new_ones(len(items)),
@@ -59,7 +59,12 @@ class Resident:
     def trajectories(self, items: Tensor) -> Batch:
         target = self.states.index_select(0, items)
         params = self.params.index_select(0, items)
-        return Batch(target[:, 0], self.taus, params, target, target.new_ones(len(items)))
+        taus = self.taus if self.taus.ndim == 1 else self.taus[items]
+        return Batch(target[:, 0], taus, params, target, target.new_ones(len(items)))
+
+
+def at(times: Tensor, trajectory: Tensor, row: Tensor) -> Tensor:
+    return times[row] if times.ndim == 1 else times[trajectory, row]
 
 
 def steps_per_epoch(surrogate: type[Surrogate], batch_size: int, shape: tuple[int, ...]) -> int:

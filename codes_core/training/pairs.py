@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from codes_core.surrogates.base import Batch, Surrogate
-from codes_core.training.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs
+from codes_core.training.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs, at
 
 _TRACE = 1e-6  # of all particles, of each of its elements, and of the charges
 _GROWN = 10
+_FEWEST_ROWS_TO_INTERPOLATE = 8
 _MOST_REPEATS = 2000  # a small step is at least this part of the time that has passed
 
 
@@ -27,6 +29,8 @@ class MixedPairs(BatchSource):
 
     def __init__(self, network: Surrogate, data: Resident, seed: int, **changes: float) -> None:
         super().__init__(network, data, seed)
+        if data.states.shape[1] < _FEWEST_ROWS_TO_INTERPOLATE:
+            changes["small_step_share"] = 0
         self._config = network.config.model_copy(update=changes)
 
     def stream(self, step: int) -> Iterator[Batch]:
@@ -60,12 +64,15 @@ class MixedPairs(BatchSource):
     def _between_rows(self, count: int, generator: torch.Generator) -> Batch:
         data, config = self.data, self._config
         which, (kind, begin, end) = self._draw(count, generator)
-        n_times, rows = len(data.taus), data.states.flatten(0, 1)
+        n_times, rows = data.states.shape[1], data.states.flatten(0, 1)
         inside = kind * (1 - config.small_step_share) < config.interior_share
         # Early rows are drawn more often: they are where trajectories still differ.
         first = (begin.square() * (n_times - 1)).long() * inside
         last = first + (end * (n_times - first)).long()
-        tau = data.clock.tau(data.elapsed[last] - data.elapsed[first], torch.log1p).float()
+        if n_times == 2:  # logged pairs, of which the first row alone teaches next to nothing
+            last = (end > 0.02).long()
+        dt = at(data.elapsed, which, last) - at(data.elapsed, which, first)
+        tau = data.clock.tau(dt, torch.log1p).float()
         return Batch(
             rows.index_select(0, which * n_times + first),
             tau,
@@ -96,7 +103,7 @@ class MixedPairs(BatchSource):
         data, clock = self.data, self.data.clock
         which, (when, fineness, _) = self._draw(count, generator)
         # Most of a simulation's steps come late on a logarithmic clock.
-        end = when.sqrt() * data.taus[-1]
+        end = when.sqrt() * at(data.taus, which, torch.tensor(-1))
         repeats = 2 * (fineness * math.log(_MOST_REPEATS / 2)).exp()
         dt = clock.dt(end, torch.expm1) / repeats
         begin = clock.tau(dt * (repeats - 1), torch.log1p)
@@ -111,15 +118,21 @@ class MixedPairs(BatchSource):
 
 def interpolate(data: Resident, which: Tensor, tau: Tensor) -> Tensor:
     """Trajectories between their rows, by cubics that never overshoot (monotonised central)."""
-    grid, last = data.clock.tau(data.elapsed, torch.log1p), len(data.taus) - 1
-    row = (torch.searchsorted(grid, tau, right=True) - 1).clamp(0, last - 1)
-    rows, width = data.states.flatten(0, 1), grid[row + 1] - grid[row]
+    shared, last = data.elapsed.ndim == 1, data.states.shape[1] - 1
+    grid = data.clock.tau(data.elapsed if shared else data.elapsed[which], torch.log1p)
+    row = (torch.searchsorted(grid, tau[:, None], right=True)[:, 0] - 1).clamp(0, last - 1)
+    knot = partial(at, grid, torch.arange(len(which), device=which.device))
+    rows, width = data.states.flatten(0, 1), knot(row + 1) - knot(row)
+
+    def ratio(a: Tensor, b: Tensor) -> Tensor:
+        """A row may be repeated, which leaves an interval of no width."""
+        return (a / b).nan_to_num(0, 0, 0).float()[:, None]
 
     def rise(start: Tensor) -> Tensor:
         """Over the interval from `start`, rescaled to the width of the one in hand."""
         index = which * (last + 1) + start
         difference = rows.index_select(0, index + 1) - rows.index_select(0, index)
-        return difference * (width / (grid[start + 1] - grid[start])).float()[:, None]
+        return difference * ratio(width, knot(start + 1) - knot(start))
 
     def slope(a: Tensor, b: Tensor) -> Tensor:
         limit = 2 * torch.minimum(a.abs(), b.abs()) * (a * b).sign().relu()
@@ -128,7 +141,7 @@ def interpolate(data: Resident, which: Tensor, tau: Tensor) -> Tensor:
     here = rise(row)
     first = slope(rise((row - 1).clamp_min(0)), here)
     second = slope(here, rise((row + 1).clamp_max(last - 1)))
-    f = ((tau - grid[row]) / width).float()[:, None]
+    f = ratio(tau - knot(row), width)
     cubic = first + second - 2 * here
     climb = f * (first + f * (here - first - cubic + f * cubic))
     return rows.index_select(0, which * (last + 1) + row) + climb

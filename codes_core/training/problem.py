@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Mapping
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,7 +18,10 @@ from codes_core.surrogates.codec import Codec
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.batches import Resident
 
+CPU_BYTES = 2**30  # of the training split at a time
+_GPU_PARTS = 8
 _SAMPLE_ROWS = 1000  # at least
+_VALIDATION_ROWS = 100_000  # at most, or scoring would take longer than short trials
 
 
 def default_device() -> str:
@@ -34,13 +38,32 @@ class Problem:
     ) -> None:
         options = options or DataOptions()
         self.dataset = (dataset if with_test else dataset.without_test()).with_options(options)
+        self._held: tuple[int, Resident] | None = None
         self.transforms = fit_transforms(self.dataset, options)
         self.device = torch.device(device)
+        if not with_test:
+            held_out = self.dataset.validation
+            stride = math.ceil(len(held_out) * len(self.dataset.times) / _VALIDATION_ROWS)
+            self.dataset = replace(self.dataset, validation=held_out[::stride])
 
-    @cached_property
+    @property
+    def n_shards(self) -> int:
+        """A training split that the device cannot hold is trained on in turns."""
+        room = CPU_BYTES
+        if self.device.type == "cuda":
+            room = torch.cuda.get_device_properties(self.device).total_memory // _GPU_PARTS
+        return min(len(self.dataset.train), math.ceil(self.dataset.train.states.nbytes / room))
+
+    def shard(self, index: int) -> Resident:
+        if self._held is None or self._held[0] != index:
+            self._held, split = None, self.dataset.train[index :: self.n_shards]
+            codec = Codec(self.transforms).to(self.device)
+            self._held = index, Resident.of(split, self.dataset.times, codec)
+        return self._held[1]
+
+    @property
     def resident(self) -> Resident:
-        codec = Codec(self.transforms).to(self.device)
-        return Resident.of(self.dataset.train, self.dataset.times, codec)
+        return self.shard(0)
 
     def thinned(self, thinning: Thinning) -> Problem:
         """With less data but the same transforms, so that times keep their places on the clock."""
@@ -48,7 +71,7 @@ class Problem:
             return self
         problem = copy.copy(self)
         problem.dataset = thinning.apply(self.dataset)
-        vars(problem).pop("resident", None)
+        problem._held = None
         return problem
 
     def new_model(
@@ -59,7 +82,7 @@ class Problem:
         model = Model(architecture, parsed, self.transforms, self.dataset.about, seeds)
         rows = self.resident.states.flatten(0, 1)
         # A stride with no factor in common with the count of times visits every time.
-        stride = len(self.dataset.train) // _SAMPLE_ROWS * len(self.dataset.times) + 1
+        stride = len(self.resident.states) // _SAMPLE_ROWS * len(self.dataset.times) + 1
         for network in model.to(self.device).networks():
             network.adapt(rows[::stride])
         return model

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from codes_core.errors import Diverged
+from codes_core.errors import Diverged, InputError
 from codes_core.evaluation.errors import Metrics
 from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
@@ -48,7 +48,7 @@ class Task:
         """How long it means to work."""
         return 0.0
 
-    def run(self, problem: Problem, host: Host) -> Outcome:
+    def run(self, problem: Problem | None, host: Host) -> Outcome:
         """A task that diverges, raises or runs out of memory says so, and harms no other."""
         start = time.perf_counter()
         try:
@@ -56,17 +56,17 @@ class Task:
         except Diverged as error:
             outcome = Outcome(error=f"diverged: {error}")
         except Exception as error:
-            outcome = Outcome(error=_describe(error))
+            outcome = Outcome(error=describe_error(error))
         outcome.seconds = time.perf_counter() - start
         return outcome
 
-    def _run(self, problem: Problem, host: Host) -> Outcome:
+    def _run(self, problem: Any, host: Host) -> Outcome:
         raise NotImplementedError
 
 
-def _describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     text = " ".join(str(error).split())[:400]
     # torch's CPU allocator raises a plain RuntimeError.
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return f"out of memory: {text}"
-    return f"{type(error).__name__}: {text}"
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

@@ -15,9 +15,10 @@ from torch import Tensor
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
 from codes_core.evaluation.errors import Errors, finite, mean_errors
-from codes_core.evaluation.predictions import feed
+from codes_core.evaluation.predictions import feed, sample
 from codes_core.evaluation.stopwatch import synchronise
 from codes_core.model import Model
+from codes_core.surrogates.base import Batch
 from codes_core.surrogates.criterion import Criterion
 from codes_core.tensor_file import pack, unpack
 from codes_core.training.batches import steps_per_epoch
@@ -33,7 +34,7 @@ from codes_core.trust.fitting import add_guard
 
 CHECKPOINT_VERSION = 1
 FEWEST_CURVE_POINTS = 8
-_RUNG_TRAJECTORIES = 32
+_RUNG_ROWS, _MONITORED_ROWS = 3200, 200_000
 _MONITOR_SHARE = 0.01  # rows scored for a point of a short run's curve, per row trained on
 
 
@@ -57,13 +58,20 @@ class Trainer:
         self._optimiser = make_optimiser(
             self.config, gradients.weights, total_steps // self.steps_per_epoch, gradients.stacked
         )
-        self._open_streams()
+        self._streams: list[Iterator[Batch]] = []
+        self._shards = problem.n_shards
 
-    def _open_streams(self) -> None:
-        self._streams = [
-            batch_source(network, self.problem.resident, seed).stream(self.step)
-            for network, seed in zip(self.model.networks(), self.model.seeds, strict=True)
-        ]
+    def _next_batches(self) -> list[Batch]:
+        """Each shard of a large split gets its part of an epoch in turn."""
+        turn, done = divmod(self.step, math.ceil(self.steps_per_epoch / self._shards))
+        if not self._streams or (self._shards > 1 and not done):
+            self._streams.clear()  # so that two shards are never held at once
+            data = self.problem.shard(turn % self._shards)
+            self._streams = [
+                batch_source(network, data, seed).stream(self.step)
+                for network, seed in zip(self.model.networks(), self.model.seeds, strict=True)
+            ]
+        return [next(stream) for stream in self._streams]
 
     @property
     def done(self) -> bool:
@@ -117,14 +125,14 @@ class Trainer:
         rate = learning_rate(self.config, self.step, self.total_steps, self.steps_per_epoch)
         for group in self._optimiser.param_groups:
             group["lr"] = rate
-        loss = self._gradients([next(stream) for stream in self._streams])
+        loss = self._gradients(self._next_batches())
         self._optimiser.step()
         self.step += 1
         return loss
 
     def _sample(self, split: Split) -> Split:
         """All of a split where points are `monitor_epochs` apart, else what a short run affords."""
-        epochs = self.monitor_interval / self.steps_per_epoch
+        epochs, split = self.monitor_interval / self.steps_per_epoch, sample(split, _MONITORED_ROWS)
         if epochs >= self.config.monitor_epochs:
             return split
         affordable = max(8, _MONITOR_SHARE * epochs * len(self.problem.dataset.train))
@@ -153,9 +161,9 @@ class Trainer:
     def tail_error(self) -> float:
         """The LAE99 as it is now, on a fixed part of the validation split."""
         dataset, errors = self.problem.dataset, Errors(self.model)
-        sample = dataset.validation[:: math.ceil(len(dataset.validation) / _RUNG_TRAJECTORIES)]
+        some = sample(dataset.validation, _RUNG_ROWS)
         with averaged_weights(self._optimiser):
-            feed(self.model, sample, dataset.times, errors)
+            feed(self.model, some, dataset.times, errors)
         return float(errors.distribution.percentiles(99)[0])
 
     def result(self) -> Model:
@@ -194,4 +202,4 @@ class Trainer:
         state = {int(index): values for index, values in parts.items()}
         self._optimiser.load_state_dict({"state": state, "param_groups": header["param_groups"]})
         self.step, self.seconds, self.curve = header["step"], header["seconds"], header["curve"]
-        self._open_streams()
+        self._streams = []

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from codes_core.errors import Diverged
+from codes_core.evaluation.predictions import sample
 from codes_core.model import ROWS_PER_CALL, Model
 from codes_core.training.batches import Resident
 from codes_core.training.pairs import MixedPairs
@@ -23,7 +24,7 @@ _BATCH, _RATE, _DECAY = 512, 1e-2, 0.05
 # are not worth learning.
 _NOISE = 0.3
 _USUAL_WEIGHTS = 20_000  # a smaller network's steps are so cheap that fewer of them count
-_ENCLOSED_ROWS = 200_000
+_ENCLOSED = 100_000  # trajectories
 _ORDINARY = {"interior_share": 0.5, "small_step_share": 0.0, "zero_share": 0.0}
 _VARIED = {"interior_share": 0.4, "small_step_share": 0.1}
 
@@ -35,8 +36,8 @@ def add_guard(problem: Problem, model: Model, trained_steps: int) -> None:
     guard = Guard(model.transforms, signs.shape[1]).to(model.device)
     _fit(guard, signs, errors.amax(dim=1), steps)
     dataset, codec = problem.dataset, model.network.codec
-    stride = math.ceil(len(dataset.train) * len(dataset.times) / _ENCLOSED_ROWS)
-    guard.enclose(model.tensor(dataset.train.states[:, ::stride]).flatten(0, 1).clamp_min(0))
+    ends = sample(dataset.train, _ENCLOSED * len(dataset.times)).states[:, [0, -1]]
+    guard.enclose(model.tensor(ends).flatten(0, 1).clamp_min(0))
     held_out = Resident.of(dataset.validation, dataset.times, codec)
     cells, signs, errors = _observe(model, held_out, steps * _CALIBRATION_ROWS_PER_STEP, _ORDINARY)
     q = len(model.labels)

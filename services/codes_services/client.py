@@ -15,6 +15,7 @@ import httpx
 from codes_core.errors import InputError
 from codes_core.files import file_digest, replacing
 from codes_services.errors import ServiceError
+from codes_services.kinds import kind_of
 
 Json = dict[str, Any]
 
@@ -73,20 +74,20 @@ class Client:
                 raise InputError(str(error).replace(name, str(path), 1)) from None
         return name
 
-    def launch(self, spec: Json, kind: str = "tunings") -> Json:
+    def launch(self, spec: Json, kind: str = "tuning") -> Json:
         # YAML has dates and infinities. They go as they are, for the service to refuse by name.
         body = json.dumps(spec, default=str, skipkeys=True)
         headers = {"Content-Type": "application/json"}
-        return self.request("POST", f"/v1/{kind}", content=body, headers=headers)
+        return self.request("POST", f"/v1/{kind}s", content=body, headers=headers)
 
     def tunings(self) -> list[Json]:
         return self.request("GET", "/v1/tunings")
 
-    def benchmarks(self) -> list[Json]:
-        return self.request("GET", "/v1/benchmarks")
+    def runs(self, kind: str) -> list[Json]:
+        """Of one of `KINDS`, the newest first."""
+        return self.request("GET", f"/v1/{kind}s")
 
     def run(self, run_id: str) -> Json:
-        """A tuning or a benchmark."""
         return self.request("GET", _path(run_id))
 
     def pareto(self, tuning_id: str, bounds: Json | None = None) -> Json:
@@ -121,12 +122,8 @@ class Client:
                     yield json.loads(line.removeprefix("data:"))
 
 
-def is_benchmark(run_id: str) -> bool:
-    return run_id.startswith("b")
-
-
 def _path(run_id: str) -> str:
-    return f"/v1/{'benchmarks' if is_benchmark(run_id) else 'tunings'}/{quote(run_id, safe='')}"
+    return f"/v1/{kind_of(run_id)}s/{quote(run_id, safe='')}"
 
 
 def _error(response: httpx.Response) -> Exception:

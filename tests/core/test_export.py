@@ -58,8 +58,12 @@ def exported(tmp_path_factory):
 def c_step(folder, state, dt, flags=True):
     state, dt = np.array(state, dtype=float), np.array(dt, dtype=float)
     trusted = np.full(len(dt), 7, np.uint8) if flags else None
-    pointers = [None if x is None else ctypes.c_void_p(x.ctypes.data) for x in (state, dt, None, trusted)]
-    status = ctypes.CDLL(folder / "libcodes_model.so").codes_step(ctypes.c_size_t(len(dt)), *pointers)
+    pointers = [
+        None if x is None else ctypes.c_void_p(x.ctypes.data) for x in (state, dt, None, trusted)
+    ]
+    status = ctypes.CDLL(folder / "libcodes_model.so").codes_step(
+        ctypes.c_size_t(len(dt)), *pointers
+    )
     return status, state, trusted
 
 
@@ -100,7 +104,9 @@ def test_portable_exports_conserve_and_take_any_batch(exported, tmp_path, to):
     state, dt, _ = cells(dataset.test, dataset.times)
     for n in (1, 2, 777):
         if to == "pt2":
-            after, _, _ = (x.detach().numpy() for x in module(*map(torch.tensor, (state[-n:], dt[-n:]))))
+            after, _, _ = (
+                x.detach().numpy() for x in module(*map(torch.tensor, (state[-n:], dt[-n:])))
+            )
         else:
             after, _, _ = session.run(None, {"state": state[-n:], "dt": dt[-n:]})
         np.testing.assert_allclose(after, model.predict(state[-n:], dt[-n:]), rtol=1e-4)

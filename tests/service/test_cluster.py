@@ -209,7 +209,7 @@ def test_events_follow_a_budgeted_tuning_to_its_end(service):
 def test_a_tunings_choices_are_benchmarked_over_rest(service, tuning):
     client = service.client
     spec = {"tuning": tuning["id"], "architectures": "lp,relaxation", "epochs": 2}
-    benchmark = service.finish(client.launch(spec | {"ensemble_size": 2}, "benchmarks"))
+    benchmark = service.finish(client.launch(spec | {"ensemble_size": 2}, "benchmark"))
     assert (benchmark["state"], benchmark["dataset"]) == ("completed", "decay")
     metrics = client.request("GET", f"/v1/benchmarks/{benchmark['id']}/metrics")
     assert list(metrics["architectures"]) == ["latent_poly", "relaxation"]

@@ -89,7 +89,7 @@ def benchmark(
         request |= named
         asked = json.dumps([request, version], default=str, skipkeys=True)
         if (found := _earlier(connection, out / _RECEIPT, asked)) is None:
-            found = connection.client.launch(request, "benchmarks")
+            found = connection.client.launch(request, "benchmark")
             write_file(out / _RECEIPT, json.dumps({"id": found["id"], "request": asked}).encode())
         else:
             follower.started = None
@@ -107,7 +107,7 @@ def _source(connection: Connection, source: str) -> tuple[Json, object]:
         tunings = connection.client.tunings()
         if Path(source).exists() or not any(source in (t["id"], t["name"]) for t in tunings):
             raise
-        tuning = connection.find(source, ["tunings"])
+        tuning = connection.find(source, ["tuning"])
         return {"tuning": tuning["id"], "dataset": None}, tuning["elapsed"]
     return {"dataset": name, "tuning": None}, connection.client.dataset(name)["digest"]
 

@@ -15,6 +15,7 @@ from codes_core.data import DEMO_NAME, DEMO_PATH
 from codes_core.errors import InputError, unknown
 from codes_core.files import require_file, short_temp_folder
 from codes_services.client import Client, Json
+from codes_services.kinds import KINDS
 from codes_services.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,21 +29,19 @@ class Connection:
     settings: Settings
     db: Database | None  # set where the controller is embedded
 
-    def find(self, name: str, kinds: Sequence[str] = ("tunings", "benchmarks")) -> Json:
+    def find(self, name: str, kinds: Sequence[str] = KINDS) -> Json:
         """A run by its id, or by a name that no other of its kind has."""
         with suppress(InputError):
             if re.fullmatch(f"[{''.join(kind[0] for kind in kinds)}][0-9a-f]+", name):
                 return self.client.run(name)
         for kind in kinds:
-            named = [
-                run for run in self.client.request("GET", f"/v1/{kind}") if run["name"] == name
-            ]
+            named = [run for run in self.client.runs(kind) if run["name"] == name]
             if len(named) == 1:
                 return named[0]
             if named:
                 ids = ", ".join(run["id"] for run in named)
-                raise InputError(f"several {kind} are named {name!r}; give one of the ids {ids}")
-        what = " or ".join(kind.removesuffix("s") for kind in kinds)
+                raise InputError(f"several {kind}s are named {name!r}; give one of the ids {ids}")
+        what = " or ".join(kinds)
         raise InputError(f"there is no {what} {name!r}; `codes list` shows those there are")
 
     def settle(self) -> None:
@@ -79,7 +78,10 @@ def connect() -> Iterator[Connection]:
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir=short_temp_folder()))
         path = Path(folder) / "controller"
         stack.enter_context(
-            serving(create_app(db), socket.create_server(str(path), family=socket.AF_UNIX))
+            serving(
+                create_app(db, embedded=True),
+                socket.create_server(str(path), family=socket.AF_UNIX),
+            )
         )
         client = stack.enter_context(closing(Client("localhost", socket=path)))
         yield Connection(client, settings, db)

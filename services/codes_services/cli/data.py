@@ -11,7 +11,7 @@ import typer
 
 from codes_core.errors import InputError
 from codes_core.files import replacing, write_file
-from codes_services.cli import options, render
+from codes_services.cli import new_data, options, render
 from codes_services.cli.connection import open_dataset
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from codes_core.data.transforms import Transforms
 
 app = typer.Typer(help="Datasets.", no_args_is_help=True)
+app.command()(new_data.generate)
+app.command("import")(new_data.import_data)
 
 
 @app.command()
@@ -46,15 +48,10 @@ def info(
     if as_json:
         extra = {"time_grid": grid, "error_unit": transforms.error_unit, "columns": columns}
         return render.print_json(summary | extra | {"conserved": list(transforms.invariants)})
-    first, last = summary["time_range"]
-    unit = data.about.time_unit or "(unit unknown)"
     render.facts(
-        {
-            "Trajectories": ", ".join(
-                f"{n:,} {role}" for role, n in summary["trajectories"].items()
-            ),
-            "Times": f"{len(data.times)}, {grid}, from {first:g} to {last:g} {unit}",
-            "Temperature": data.about.temperature or "no column",
+        render.dataset_facts(summary)
+        | {
+            "Time scale": grid,
             "Conserved": ", ".join(transforms.invariants) or "nothing that the labels name",
             "Errors in": transforms.error_unit,
             "SHA-256": data.about.digest,

@@ -9,8 +9,8 @@ import typer
 
 from codes_services.cli import options, render
 from codes_services.cli.connection import connect
-from codes_services.cli.results import save_report
-from codes_services.client import is_benchmark
+from codes_services.cli.results import finish_generation, save_report
+from codes_services.kinds import KINDS, kind_of
 
 
 def list_tunings(
@@ -20,14 +20,14 @@ def list_tunings(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """List tunings and benchmarks, the newest first."""
+    """List tunings, benchmarks and generations, the newest first."""
     with connect() as connection:
-        tunings, benchmarks = connection.client.tunings(), connection.client.benchmarks()
+        found = {kind: connection.client.runs(kind) for kind in KINDS}
     if as_json:
-        return render.print_json({"tunings": tunings, "benchmarks": benchmarks})
-    if not (tunings or benchmarks):
+        return render.print_json({f"{kind}s": runs for kind, runs in found.items()})
+    if not any(found.values()):
         return render.out.print("No tunings yet. Try `codes tune demo`.")
-    for kind, runs in (("Tuning", tunings), ("Benchmark", benchmarks)):
+    for kind, runs in found.items():
         if runs:
             render.listing(kind, runs)
     return None
@@ -44,11 +44,12 @@ def show(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Show a tuning's progress, Pareto front and chosen model, or a benchmark's progress."""
+    """Show a tuning's progress, Pareto front and chosen model, or another run's progress."""
     with connect() as connection:
         client, found = connection.client, connection.find(tuning)
-        if is_benchmark(found["id"]):
-            return render.print_json(found) if as_json else render.benchmark(found, None)
+        if (kind := kind_of(found["id"])) != "tuning":
+            shown = render.benchmark if kind == "benchmark" else render.generation
+            return render.print_json(found) if as_json else shown(found)
         listed = [t for s in found["studies"] for t in client.trials(s["id"])] if trials else []
         bounds = options.given(max_error=max_error, max_latency=max_latency)
         pareto = client.pareto(found["id"], bounds)
@@ -82,7 +83,7 @@ def cancel(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Stop a tuning or a benchmark. What has finished is kept, and it can be resumed."""
+    """Stop a run. What has finished is kept, and it can be resumed."""
     with connect() as connection:
         tuning_id = connection.find(tuning)["id"]
         connection.client.control(tuning_id, "cancel")
@@ -101,7 +102,7 @@ def delete(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Remove a tuning or a benchmark that is not running, with all of its results."""
+    """Remove a run that is not running, with all of its results."""
     with connect() as connection:
         tuning_id = connection.find(tuning)["id"]
         connection.client.delete(tuning_id)
@@ -120,15 +121,17 @@ def pull(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Save a tuning's chosen model, or a benchmark's report as a folder."""
+    """Save a tuning's chosen model, a benchmark's report as a folder, or a generated dataset."""
     with connect() as connection:
         found = connection.find(tuning)
-        if is_benchmark(found["id"]):
+        if kind_of(found["id"]) == "benchmark":
             save_report(connection.client, found["id"], out)
             if as_json:
                 return render.print_json({"report": str(out / "report.html")})
             return render.out.print(f"Saved to {out}")
         options.check_writable(out)
+        if kind_of(found["id"]) == "generation":
+            return finish_generation(connection, found, out, as_json, detach=False)
         bounds = options.given(max_error=max_error, max_latency=max_latency)
         connection.client.pull(found["id"], out, bounds)
         chosen = found["chosen"]

@@ -36,7 +36,8 @@ DatasetName = Annotated[
     str, typer.Argument(metavar="DATASET", help="A path, a registered name, or demo.")
 ]
 RunName = Annotated[
-    str, typer.Argument(metavar="TUNING", help="The id or name of a tuning, or of a benchmark.")
+    str,
+    typer.Argument(metavar="TUNING", help="The id or name of a tuning, benchmark or generation."),
 ]
 Architectures = Annotated[
     list[str] | None, typer.Option(metavar="A,B", help="Architectures. [default: all]")

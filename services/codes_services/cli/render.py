@@ -10,8 +10,11 @@ from typing import Any
 
 from rich import box
 from rich.console import Console, Group
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
+
+from codes_services.kinds import kind_of
 
 Json = Mapping[str, Any]
 
@@ -47,29 +50,59 @@ def facts(rows: Mapping[str, object]) -> None:
         out.print(f"{name:<{width}}  {value}")
 
 
+def dataset_facts(summary: Json) -> dict[str, object]:
+    (first, last), counts = summary["time_range"], summary["trajectories"].items()
+    times = f"{summary['n_timesteps']}" + (
+        " of its own for each, typically" if summary["own_times"] else ","
+    )
+    return {
+        "Trajectories": ", ".join(f"{n:,} {role}" for role, n in counts),
+        "Times": f"{times} from {first:g} to {last:g} {summary['time_unit'] or '(unit unknown)'}",
+        "Temperature": summary["temperature"] or "no column",
+    }
+
+
 def all_studies(tuning: Json) -> list[Json]:
     return tuning["studies"] + ([tuning["final_training"]] if tuning["final_training"] else [])
 
 
 def headline(run: Json) -> str:
-    kind, budget = "Tuning" if "studies" in run else "Benchmark", run["spec"]["budget"]
+    kind, budget = kind_of(run["id"]), run["spec"].get("budget")
     time = clock(run["elapsed"]) + (f" of {clock(budget)}" if budget else "")
     reason = f" ({run['reason']})" if run["reason"] else ""
-    return f"{kind} {run['id']} of {run['dataset']}: {run['state']}{reason}, {time}"
+    subject = "" if kind == "generation" else f" of {run['dataset']}"
+    return f"{kind.title()} {run['id']}{subject}: {run['state']}{reason}, {time}"
 
 
 def listing(kind: str, runs: Sequence[Json]) -> None:
     def row(run: Json) -> list[object]:
         cells = [run["id"], run["name"], run["state"], run["created"][:16].replace("T", " ")]
-        if "studies" not in run:
-            return [*cells, _trained(run["trainings"])]
+        if kind != "tuning":
+            return [*cells, _done(run)]
         trials = sum(sum(study["trials"].values()) for study in run["studies"])
         return [*cells, trials, number(run["chosen"] and run["chosen"]["model"]["lae99"])]
 
-    more = ["Trials", "LAE99"] if "studies" in runs[0] else ["Models"]
-    out.print(
-        table([kind, "Name", "State", "Created (UTC)", *more], map(row, runs)), soft_wrap=False
+    more = ["Trials", "LAE99"] if kind == "tuning" else ["Done"]
+    header = [kind.title(), "Name", "State", "Created (UTC)", *more]
+    out.print(table(header, map(row, runs)), soft_wrap=False)
+
+
+def _done(run: Json) -> str:
+    """Of a benchmark or a generation."""
+    if "trainings" in run:
+        return f"{_trained(run['trainings'])} models trained"
+    failed = sum(failure["count"] for failure in run["failures"].values())
+    return (
+        f"{run['solved']:,}/{run['spec']['trajectories']:,} solved"
+        + f", {failed:,} failed" * bool(failed)
     )
+
+
+def generation(run: Json) -> None:
+    out.print(headline(run) if run["state"] == "completed" else progress_line(run))
+    for cause, failure in run["failures"].items():
+        start = ", ".join(map(number, failure["first"]))
+        out.print(f"{failure['count']:,} failed: {cause}\n  The first started from {start}")
 
 
 def _trained(trainings: Sequence[Json]) -> str:
@@ -91,7 +124,7 @@ def _trainings(benchmark: Json) -> Table:
     return table(["Architecture", *titles, "Failed"], map(row, names))
 
 
-def benchmark(run: Json, metrics: Json | None) -> None:
+def benchmark(run: Json, metrics: Json | None = None) -> None:
     out.print(progress(run), soft_wrap=False)
     causes = Counter((t["architecture"], t["reason"]) for t in run["trainings"] if t["reason"])
     for (name, cause), count in causes.items():
@@ -111,6 +144,9 @@ def benchmark(run: Json, metrics: Json | None) -> None:
 
 
 def progress(tuning: Json) -> Group:
+    if "solved" in tuning:
+        done = ProgressBar(tuning["spec"]["trajectories"], tuning["solved"], width=60)
+        return Group(Text(progress_line(tuning)), done)
     if "trainings" in tuning:
         return Group(Text(headline(tuning)), _trainings(tuning))
 
@@ -130,8 +166,8 @@ def progress(tuning: Json) -> Group:
 
 def progress_line(tuning: Json) -> str:
     """For a log, where nothing can be redrawn."""
-    if "trainings" in tuning:
-        return f"{headline(tuning)}, {_trained(tuning['trainings'])} models trained"
+    if "studies" not in tuning:
+        return f"{headline(tuning)}, {_done(tuning)}"
     studies = all_studies(tuning)
     ended = sum(sum(s["trials"].values()) - s["trials"]["running"] for s in studies)
     best = min((s["best_lae99"] for s in studies if s["best_lae99"] is not None), default=None)
@@ -216,5 +252,6 @@ def next_steps(console: Console, model: str, dataset: str, has_parameters: bool)
     console.print(
         f"\nSaved to {model}\nNext:\n"
         f"  codes evaluate {shlex.quote(model)} {shlex.quote(dataset)}\n"
+        f"  codes export {shlex.quote(model)} --to c --out export\n"
         f"  in Python: codes_core.load({model!r}).predict({arguments})"
     )

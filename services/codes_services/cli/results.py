@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import tempfile
 import zipfile
 from pathlib import Path
@@ -53,6 +54,22 @@ def finish_benchmark(
     if metrics is not None:
         (render.err if as_json else render.out).print(f"\nThe report is {out / 'report.html'}")
     _require_completed(benchmark, detach)
+
+
+def finish_generation(
+    connection: Connection, run: Json, out: Path | None, as_json: bool, detach: bool
+) -> None:
+    if run["dataset"] and out is not None:
+        connection.client.download(f"/v1/generations/{run['id']}/file", out)
+    if as_json:
+        render.print_json(run)
+    else:
+        render.generation(run)
+    if run["dataset"]:
+        where = f"Saved to {out}" if out else f"Registered as {run['dataset']}"
+        next_step = f"codes tune {shlex.quote(str(out or run['dataset']))}"
+        (render.err if as_json else render.out).print(f"{where}\nNext:\n  {next_step}")
+    _require_completed(run, detach)
 
 
 def save_report(client: Client, benchmark_id: str, folder: Path) -> None:

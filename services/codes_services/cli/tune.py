@@ -13,7 +13,7 @@ from codes_services.cli import options
 
 Out = Annotated[
     Path | None,
-    typer.Option(help="Where to save the chosen model, or the report. [default: under CODES_HOME]"),
+    typer.Option(help="Where to save the model, report or dataset. [default: under CODES_HOME]"),
 ]
 
 
@@ -116,11 +116,11 @@ def resume(
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
-    """Go on with a tuning or a benchmark that was interrupted or cancelled."""
+    """Go on with a run that was interrupted or cancelled."""
     from codes_services.cli.connection import connect
     from codes_services.cli.follow import Follower
-    from codes_services.cli.results import finish_benchmark, finish_tuning
-    from codes_services.client import is_benchmark
+    from codes_services.cli.results import finish_benchmark, finish_generation, finish_tuning
+    from codes_services.kinds import kind_of
 
     with connect() as connection:
         follower, run_id = (
@@ -128,10 +128,12 @@ def resume(
             connection.find(tuning)["id"],
         )
         if out is not None:
-            options.check_writable(out / "report.html" if is_benchmark(run_id) else out)
+            options.check_writable(out / "report.html" if kind_of(run_id) == "benchmark" else out)
         run = follower.wait(connection.client.control(run_id, "resume"))
-        if is_benchmark(run_id):
+        if kind_of(run_id) == "benchmark":
             finish_benchmark(connection, run, out, as_json, detach)
+        elif kind_of(run_id) == "generation":
+            finish_generation(connection, run, out, as_json, detach)
         else:
             finish_tuning(connection, run, run["dataset"], out, as_json, detach)
 
@@ -160,7 +162,7 @@ def extend(
     with connect() as connection:
         follower, found = (
             Follower(connection, workers, detach, None),
-            connection.find(tuning, ["tunings"]),
+            connection.find(tuning, ["tuning"]),
         )
         run = connection.client.extend(found["id"], options.given(trials=trials, budget=budget))
         finish_tuning(connection, follower.wait(run), run["dataset"], out, as_json, detach)

@@ -14,7 +14,14 @@ from starlette.requests import ClientDisconnect
 from codes_core.errors import ExportFailed, InputError, first_problem
 from codes_core.files import is_disk_full
 from codes_services.controller.body_limit import BodyLimit
-from codes_services.controller.routes import benchmarks, datasets, health, studies, tunings
+from codes_services.controller.routes import (
+    benchmarks,
+    datasets,
+    generations,
+    health,
+    studies,
+    tunings,
+)
 from codes_services.controller.views import Refusal
 from codes_services.guard import Guard, refusal
 from codes_services.store.database import Database
@@ -23,15 +30,16 @@ from codes_services.store.errors import Conflict, NotFound, TooMany
 _STATUS = {NotFound: 404, Conflict: 409, TooMany: 429}
 
 
-def create_app(db: Database, token: str | None = None) -> FastAPI:
+def create_app(db: Database, token: str | None = None, embedded: bool = False) -> FastAPI:
+    """Only an `embedded` one, which serves its own process alone, lets a request name code."""
     app = FastAPI(
         title="codes-hpo",
         version=version("codes-hpo"),
         redoc_url=None,
         responses={"4XX": {"model": Refusal}, 422: {"model": Refusal}},
     )
-    app.state.db = db
-    for module in (health, datasets, tunings, studies, benchmarks):
+    app.state.db, app.state.embedded = db, embedded
+    for module in (health, datasets, generations, tunings, studies, benchmarks):
         app.include_router(module.router)
     app.add_middleware(BodyLimit, upload_bytes=db.settings.max_dataset_size)
     app.add_middleware(Guard, token=token, open_paths=("/healthz", "/readyz"))

@@ -16,6 +16,7 @@ from codes_services.store.status import live_status
 from codes_services.store.tables import (
     ACTIVE,
     BenchmarkRow,
+    GenerationRow,
     RunRow,
     Stage,
     State,
@@ -64,7 +65,9 @@ def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
         }
         for row in some:
             own = [study for study in studies if study.tuning_id == row.id]
-            result.append(views.Tuning(**_run(row, led), **_tuning(row, own, counted, trials)))
+            result.append(
+                views.Tuning(**_run_on_data(row, led), **_tuning(row, own, counted, trials))
+            )
     return result
 
 
@@ -95,21 +98,39 @@ def _is_led(db: Database, rows: Sequence[RunRow]) -> bool:
 
 
 def _run(row: RunRow, led: bool) -> dict[str, Any]:
-    gpus = row.gpus_per_trial
     return {name: getattr(row, name) for name in ("id", "name", "state", "elapsed", "spec")} | {
         "reason": row.reason if led or row.state not in ACTIVE else NO_COORDINATOR,
+        "created": row.created.replace(tzinfo=UTC),
+    }
+
+
+def _run_on_data(row: RunRow, led: bool) -> dict[str, Any]:
+    gpus = row.gpus_per_trial
+    return _run(row, led) | {
         "dataset": row.spec["dataset"],
         "error_unit": row.dataset["error_unit"],
         "device": None if gpus is None else "cuda" if gpus else "cpu",
-        "created": row.created.replace(tzinfo=UTC),
     }
+
+
+def generations(db: Database, rows: Sequence[GenerationRow]) -> list[views.Generation]:
+    led = _is_led(db, rows)
+    return [
+        views.Generation(
+            **_run(row, led),
+            solved=row.solved,
+            failures=row.failures,
+            dataset=row.name if row.dataset else None,
+        )
+        for row in rows
+    ]
 
 
 def benchmarks(db: Database, rows: Sequence[BenchmarkRow]) -> list[views.Benchmark]:
     led = _is_led(db, rows)
     return [
         views.Benchmark(
-            **_run(row, led),
+            **_run_on_data(row, led),
             trainings=[
                 views.Training.model_validate(training, from_attributes=True)
                 for training in trainings_of(db, row.id)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from codes_core.benchmark.spec import BenchmarkSpec
+from codes_core.generation.spec import GenerationSpec
 from codes_core.search.front import TradeOff
 from codes_core.search.spec import TuningSpec
 from codes_services.store.tables import Stage, State, TrainingState, TrialState
@@ -30,6 +31,7 @@ class Dataset(BaseModel):
     n_timesteps: int
     n_quantities: int
     n_parameters: int
+    own_times: bool = Field(False, description="Each trajectory has times of its own")
     time_range: tuple[float, float]
 
 
@@ -85,11 +87,26 @@ class Run(BaseModel):
     name: str
     state: State
     reason: str | None
+    created: datetime
+    elapsed: float = Field(description="Seconds of the budget that are spent")
+
+
+class Failure(BaseModel):
+    count: int
+    first: list[float] = Field(description="The first such initial state, then its parameters")
+
+
+class Generation(Run):
+    spec: GenerationSpec
+    solved: int
+    failures: dict[str, Failure] = Field(description="By cause")
+    dataset: str | None = Field(description="Its registered name, once it is complete")
+
+
+class RunOnData(Run):
     dataset: str
     error_unit: str
     device: str | None
-    created: datetime
-    elapsed: float = Field(description="Seconds of the budget that are spent")
 
 
 class Training(BaseModel):
@@ -103,13 +120,13 @@ class Training(BaseModel):
     seconds: float = Field(description="Worker time spent")
 
 
-class Benchmark(Run):
+class Benchmark(RunOnData):
     spec: BenchmarkSpec
     trainings: list[Training]
     report: str | None = Field(description="The path of its page, once there is one")
 
 
-class Tuning(Run):
+class Tuning(RunOnData):
     spec: TuningSpec
     studies: list[Study]
     final_training: Study | None = Field(description="The longer run of the chosen configuration")

@@ -44,6 +44,8 @@ class Cluster:
         return actor.ready.remote()
 
     def send(self, actor: Actor, job: Job, number: int) -> Call:
+        if job.dataset is None:
+            return actor.run.remote(number, job.task, [], job.options)
         key = (job.dataset, job.task.needs_test)
         if key not in self._datasets:
             dataset = read_dataset(job.dataset)
@@ -70,7 +72,7 @@ class Cluster:
     def kill(self, actor: Actor) -> None:
         ray.kill(actor)
 
-    def keep_datasets(self, needed: Collection[Path]) -> None:
+    def keep_datasets(self, needed: Collection[Path | None]) -> None:
         self._datasets = {key: ref for key, ref in self._datasets.items() if key[0] in needed}
 
 

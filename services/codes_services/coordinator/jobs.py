@@ -44,7 +44,7 @@ def store_files(result: Outcome | Lost, model: Path, checkpoint: Path) -> None:
 @dataclass(eq=False)
 class Job:
     task: Task
-    dataset: Path
+    dataset: Path | None
     options: DataOptions
     on_result: OnResult
     owner: str  # the run's id

@@ -28,7 +28,7 @@ class Run(ABC):
         self, db: Database, row: RunRow, budget: float | None, options: DataOptions
     ) -> None:
         self.db, self.row, self.budget, self.options = db, row, budget, options
-        self.dataset = db.artifacts.dataset(row.dataset["digest"])
+        self.dataset = db.artifacts.dataset(row.dataset["digest"]) if row.dataset else None
         self.ended = False
         self.served = 0.0  # workers' seconds, for fair shares
         self.slots = 0
@@ -98,7 +98,7 @@ class Run(ABC):
 
     def _end(self, state: State, reason: str, **values: object) -> None:
         self.ended = True
-        self.db.artifacts.tidy(self.row.id, checkpoints=True)
+        self.db.artifacts.tidy(self.row.id, checkpoints=state == State.COMPLETED)
         self._store(state=state, reason=reason, **values)
         log.info("%s: %s", state, reason, extra={"run": self.row.id})
 

@@ -7,17 +7,27 @@ from contextlib import suppress
 import optuna
 
 from codes_services.coordinator.benchmark_run import BenchmarkRun
+from codes_services.coordinator.generation_run import GenerationRun
 from codes_services.coordinator.run import Run
 from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run, needing_coordinator, remove_run
-from codes_services.store.tables import ACTIVE, BenchmarkRow, RunRow, State, TuningRow
+from codes_services.store.tables import (
+    ACTIVE,
+    BenchmarkRow,
+    GenerationRow,
+    RunRow,
+    State,
+    TuningRow,
+)
 from codes_services.store.tunings import studies_of
 
 
 def open_run(db: Database, row: RunRow) -> Run:
     if isinstance(row, BenchmarkRow):
         return BenchmarkRun(db, row)
+    if isinstance(row, GenerationRow):
+        return GenerationRun(db, row)
     assert isinstance(row, TuningRow)
     return TuningRun(db, row)
 

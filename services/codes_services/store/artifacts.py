@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codes_core.data import DEMO_DIGEST, DEMO_PATH
+from codes_services.kinds import kind_of
 
 _ABANDONED_SECONDS = 86400
 
@@ -40,6 +41,10 @@ class Artifacts:
     def model(self, run_id: str, study_id: int, number: int) -> Path:
         return self._folder(run_id) / f"{study_id}-{number}.safetensors"
 
+    def chunk(self, run_id: str, number: int) -> Path:
+        """Of a generation. It counts as a checkpoint."""
+        return self.checkpoint(run_id, 0, number)
+
     def examination(self, run_id: str, number: int) -> Path:
         return self._folder(run_id) / f"{number}.json"
 
@@ -56,4 +61,4 @@ class Artifacts:
         shutil.rmtree(self._folder(run_id), ignore_errors=True)
 
     def _folder(self, run_id: str) -> Path:
-        return self.root / ("benchmarks" if run_id.startswith("b") else "tunings") / run_id
+        return self.root / f"{kind_of(run_id)}s" / run_id

@@ -1,4 +1,4 @@
-"""The queue of runs, which are tunings and benchmarks. An id's first letter says which."""
+"""The queue of runs: tunings, benchmarks and generations."""
 
 from __future__ import annotations
 
@@ -8,17 +8,27 @@ from typing import Any, TypeVar
 
 from sqlalchemy import delete, func, or_, select, update
 
+from codes_core.schema import Record
 from codes_core.search.spec import RunSpec
+from codes_services.kinds import kind_of
 from codes_services.store.database import Database
 from codes_services.store.errors import Conflict, NotFound, TooMany
-from codes_services.store.tables import ACTIVE, Base, BenchmarkRow, RunRow, State, TuningRow
+from codes_services.store.tables import (
+    ACTIVE,
+    Base,
+    BenchmarkRow,
+    GenerationRow,
+    RunRow,
+    State,
+    TuningRow,
+)
 
 R = TypeVar("R", bound=RunRow)
 S = TypeVar("S", bound=RunSpec)
 
 MAX_ACTIVE = 100
 NO_COORDINATOR = "waiting for a coordinator"
-_TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow)
+_TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow, GenerationRow)
 # What a user may do: the new state, and the states that it may follow.
 _TRANSITIONS: dict[str, tuple[State, tuple[State, ...]]] = {
     "pause": (State.PAUSED, (*ACTIVE, State.PAUSED)),
@@ -30,18 +40,19 @@ _REASONS = {"pause": "interrupted by its user", "cancel": "cancelled by its user
 
 
 def _table(run_id: str) -> type[RunRow]:
-    return next(table for table in _TABLES if table.kind[0] == run_id[0])
+    return next(table for table in _TABLES if table.kind == kind_of(run_id))
 
 
-def new_run(table: type[R], spec: RunSpec, dataset: dict[str, Any]) -> R:
+def new_run(table: type[R], spec: Record, dataset: dict[str, Any]) -> R:
+    run_id, fields = table.kind[0] + secrets.token_hex(5), spec.model_dump(mode="json")
     return table(
-        id=table.kind[0] + secrets.token_hex(5),
-        name=spec.name or spec.dataset,
+        id=run_id,
+        name=fields["name"] or fields.get("dataset", run_id),
         state=State.QUEUED,
         reason=NO_COORDINATOR,
-        spec=spec.model_dump(mode="json"),
+        spec=fields,
         dataset=dataset,
-        gpus_per_trial=spec.gpus_per_trial,
+        gpus_per_trial=fields.get("gpus_per_trial", 0),
     )
 
 
@@ -76,8 +87,8 @@ def find_run(db: Database, table: type[R], run_id: str) -> R:
 def request(db: Database, run_id: str, action: str) -> None:
     """Record a user's pause, cancel, resume or delete. The coordinator acts on it."""
     (state, allowed), table = _TRANSITIONS[action], _table(run_id)
-    if action == "resume" and table is BenchmarkRow:
-        allowed = (*allowed, State.FAILED)  # its models are kept, and only scoring may have failed
+    if action == "resume" and table is not TuningRow:
+        allowed = (*allowed, State.FAILED)  # what it has done is kept, and the cause may be mended
     values: dict[str, Any] = {"state": state, "reason": _REASONS.get(action, NO_COORDINATOR)}
     if action != "resume":
         values["settled"] = False

@@ -11,7 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
 class State(StrEnum):
-    """Of a tuning, a study or a benchmark."""
+    """Of a run or a study."""
 
     QUEUED = "queued"
     RUNNING = "running"
@@ -98,6 +98,16 @@ class BenchmarkRow(RunRow):
     kind = "benchmark"
 
     source: Mapped[dict[str, Any] | None]  # its tuning's trials, which may since have been deleted
+
+
+class GenerationRow(RunRow):
+    """Its `dataset` is empty until it is complete."""
+
+    __tablename__ = "codes_generations"
+    kind = "generation"
+
+    solved: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[dict[str, Any]] = mapped_column(default=dict)  # a count and a state, by cause
 
 
 class TrainingRow(Base):

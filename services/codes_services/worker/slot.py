@@ -45,14 +45,17 @@ class Slot:
         self, number: int, task: Task, data: list[ray.ObjectRef], options: DataOptions
     ) -> Outcome:
         """`data` comes in a list so that Ray fetches it only when it is not cached here."""
-        key = (data[0].hex(), options.model_dump_json())
-        problem = self._problems.pop(key, None) or Problem(
-            ray.get(data[0]), options, self._device, task.needs_test
-        )
-        self._problems[key] = problem
-        if len(self._problems) > _CACHED_DATASETS:
-            del self._problems[next(iter(self._problems))]
+        problem = self._problem(data[0], options, task.needs_test) if data else None
         outcome = task.run(problem, Host(self._gate, lambda: self._called_back == number))
         if self._device == "cuda":
             torch.cuda.empty_cache()
         return outcome
+
+    def _problem(self, data: ray.ObjectRef, options: DataOptions, with_test: bool) -> Problem:
+        key = (data.hex(), options.model_dump_json())
+        self._problems[key] = problem = self._problems.pop(key, None) or Problem(
+            ray.get(data), options, self._device, with_test
+        )
+        if len(self._problems) > _CACHED_DATASETS:
+            del self._problems[next(iter(self._problems))]
+        return problem

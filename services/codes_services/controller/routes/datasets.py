@@ -9,6 +9,7 @@ from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
+from codes_core.data import NAME_PATTERN
 from codes_services.controller import views
 from codes_services.controller.dependencies import Db
 from codes_services.store.datasets import add_dataset, find_dataset, list_datasets
@@ -16,7 +17,7 @@ from codes_services.store.tables import DatasetRow
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
-Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+Name = Annotated[str, Path(pattern=NAME_PATTERN, max_length=100)]
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 

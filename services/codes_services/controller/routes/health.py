@@ -8,7 +8,14 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 
 from codes_services.controller.dependencies import Db
 from codes_services.store.status import count_by_state, live_status
-from codes_services.store.tables import BenchmarkRow, State, TrialRow, TrialState, TuningRow
+from codes_services.store.tables import (
+    BenchmarkRow,
+    GenerationRow,
+    State,
+    TrialRow,
+    TrialState,
+    TuningRow,
+)
 
 router = APIRouter(tags=["health"])
 
@@ -29,11 +36,12 @@ def ready(db: Db) -> dict[str, str | bool | int]:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(db: Db) -> PlainTextResponse:
-    """Tunings, benchmarks and trials by state, and workers."""
+    """Runs and trials by state, and workers."""
     registry, status = CollectorRegistry(), live_status(db)
     for name, counts, states in (
         ("tunings", count_by_state(db, TuningRow), set(State) - {State.DELETED}),
         ("benchmarks", count_by_state(db, BenchmarkRow), set(State) - {State.DELETED}),
+        ("generations", count_by_state(db, GenerationRow), set(State) - {State.DELETED}),
         ("trials", count_by_state(db, TrialRow), set(TrialState)),
     ):
         gauge = Gauge(f"codes_{name}", f"{name.title()} by state", ["state"], registry=registry)

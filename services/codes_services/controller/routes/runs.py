@@ -1,4 +1,4 @@
-"""The routes that tunings and benchmarks share: listing, showing, controlling and watching."""
+"""The routes that all runs share: listing, showing, controlling and watching."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Sequence

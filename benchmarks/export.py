@@ -1,0 +1,104 @@
+"""Exported C beside KROME, PyTorch and ONNX Runtime: `python benchmarks/export.py MODEL DATASET`.
+
+Cells go from row 0 of the test trajectories to random times, with conservation and trust flags on.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+import numpy as np
+import torch
+
+import codes_core
+from codes_core.data.dataset import Dataset
+from codes_core.data.hdf5 import read_dataset
+from codes_core.evaluation.latency import timed_cells
+from codes_core.export.c.library import built
+from codes_core.export.c.source import c_files
+from codes_core.export.card import effective_speed_up
+from codes_core.export.portable import onnx_target
+from codes_core.model import Model
+from codes_core.training.process import prepare_process
+from codes_core.trust.level import Level
+
+KROME_YARDSTICKS = {10: 0.0139, 38: 0.0888}  # by the count of quantities
+
+
+def best(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The calls take turns, so that a slow spell of the machine meets them all."""
+    found = dict.fromkeys(calls, np.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            for _ in range(3):
+                start = time.perf_counter()
+                call()
+                found[name] = min(found[name], time.perf_counter() - start)
+    return found
+
+
+def trust(model: Model, dataset: Dataset) -> float:
+    test, elapsed = dataset.test, dataset.times - dataset.times[0]
+    state, params = (np.repeat(x, len(elapsed), axis=0) for x in (test.states[:, 0], test.params))
+    found = model.assess(state, np.tile(elapsed, len(test)), params)
+    errors = np.abs(np.log10(found.state / test.states.reshape(state.shape)))
+    worst = errors.max(axis=1) >= np.quantile(errors.max(axis=1), 0.99)
+    flagged, top = (
+        1 - found.trusted.mean(),
+        found.uncertainty >= np.quantile(found.uncertainty, 0.95),
+    )
+    print(
+        f"test mLAE {errors.mean():.4f}; the default flags {flagged:.1%} and catches "
+        f"{1 - found.trusted[worst].mean():.0%} of the worst 1%; the most uncertain 5% hold "
+        f"{top[worst].mean():.0%} of them"
+    )
+    return flagged
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("dataset")
+    options = parser.parse_args()
+    prepare_process(threads=1)
+    model, dataset = codes_core.load(options.model), read_dataset(options.dataset)
+    flagged, step, matrix = trust(model, dataset), model.guarded(Level()), torch.rand(1024, 1024)
+    with ExitStack() as stack:
+        files = c_files(step, "codes")
+        library = stack.enter_context(built(files, "codes"))
+        onnx = stack.enter_context(onnx_target(step, "codes"))
+        for count in (4096, 1):
+            cells = tuple(x.astype(float) for x in timed_cells(dataset.test, dataset.times, count))
+            calls = {
+                "C": library.bind(cells),
+                "C without flags": library.bind(cells, flags=False),
+                "PyTorch": partial(torch.inference_mode()(step), *map(torch.tensor, cells)),
+                "ONNX Runtime": onnx.bind(cells),
+                "predict": partial(model.predict, *cells),
+                "assess": partial(model.assess, *cells),
+            }
+            seconds = best(calls | {"yardstick": lambda: matrix @ matrix}, 20)
+            yardstick, ours = seconds.pop("yardstick"), seconds["C"] / count
+            print(
+                f"{count} cells, µs each:",
+                {k: round(v / count * 1e6, 2) for k, v in seconds.items()},
+            )
+            print(
+                f"  {min(seconds['PyTorch'], seconds['ONNX Runtime']) / seconds['C']:.1f}x the faster peer"
+            )
+            if krome := yardstick * KROME_YARDSTICKS.get(len(model.labels), 0):
+                gain = effective_speed_up(krome, ours, flagged)
+                print(
+                    f"  {krome / ours:.0f}x KROME's {krome * 1e3:.2f} ms, or {gain:.1f}x with fallback"
+                )
+        threaded = stack.enter_context(built(files, "codes", ["-fopenmp"]))
+        cells = timed_cells(dataset.test, dataset.times, 4096)
+        one = best({"": library.bind(cells)}, 100)[""]
+        torch.set_num_threads(2)  # the library shares torch's OpenMP
+        print(f"OpenMP on two cores: {one / best({'': threaded.bind(cells)}, 100)['']:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

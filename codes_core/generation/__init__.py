@@ -1,0 +1,28 @@
+"""Making a dataset: drawing initial states, and solving from them."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from codes_core.generation.spec import GenerationSpec
+
+
+def spec_fields(path: Path) -> dict[str, Any]:
+    """A spec file's fields, with the network file that it names read in."""
+    from codes_core.files import read_text, read_yaml
+
+    fields = read_yaml(path)
+    if isinstance(network := fields.get("network"), str) and "\n" not in network:
+        fields["network"] = read_text(path.parent / network)
+    if ":" in str(fields.get("solver")):
+        fields["solver_folder"] = str(path.parent.absolute())
+    return fields
+
+
+def read_spec(path: str | PathLike[str]) -> GenerationSpec:
+    from codes_core.generation.spec import GenerationSpec
+
+    return GenerationSpec.parse(spec_fields(Path(path)))

@@ -1,0 +1,128 @@
+"""Initial states from one scrambled Sobol sequence."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from codes_core.chemistry.species import CHARGE, composition, usual_label
+from codes_core.errors import InputError, unknown
+from codes_core.generation.spec import GenerationSpec, Span
+
+_BLOCK, _LEAST_ACCEPTED = 4096, 16
+_ROUNDS = 50
+_LIGHT = {"H", "D", "He", CHARGE}
+
+
+class Sampler:
+    """A draw that cannot meet the constraints is passed over."""
+
+    def __init__(self, spec: GenerationSpec) -> None:
+        about, self._spec = spec.describe(), spec
+        self.labels = labels = about.labels
+        self._temperature = None if about.temperature is None else labels.index(about.temperature)
+        if (self._temperature is None) != (spec.temperature is None):
+            raise InputError("goes with a column such as Tgas, and only with one", "temperature")
+        if spec.temperature and spec.temperature.low <= 0:
+            raise InputError("must be positive", "temperature")
+        self._made_of = [
+            (j != self._temperature and composition(label)) or {} for j, label in enumerate(labels)
+        ]
+        electrons = [j for j, parts in enumerate(self._made_of) if parts == {CHARGE: -1}]
+        self._electron = electrons[0] if electrons and spec.neutral else None
+        self._drawn = [
+            j for j in range(len(labels)) if j not in (self._temperature, self._electron)
+        ]
+        self._heavy = [j for j in self._drawn if j not in electrons]
+        for element in spec.element_ratios:
+            others = {name for parts in self._made_of for name in parts} - {CHARGE}
+            if "H" not in others or usual_label(element) not in others - {"H"}:
+                raise InputError(
+                    unknown("element", element, sorted(others - {"H"})), "element_ratios"
+                )
+        one = Span(low=1, high=1)
+        self._spans = [
+            spec.temperature or one,
+            spec.density or one,
+            *spec.parameters.values(),
+            *spec.element_ratios.values(),
+            *self._abundances(),
+        ]
+        self._engine = torch.quasirandom.SobolEngine(
+            len(self._spans), scramble=True, seed=spec.seed
+        )
+        self._ready = np.empty((0, len(labels) + len(spec.parameters)))
+
+    def _abundances(self) -> list[Span]:
+        given = {usual_label(key): span for key, span in self._spec.abundances.items()}
+        metals, others = map(usual_label, ("metals", "others"))
+        known = {metals, others, *(usual_label(self.labels[j]) for j in self._drawn)}
+        for key in self._spec.abundances:
+            if usual_label(key) == "e-" and self._electron is not None:
+                raise InputError(
+                    "electrons follow from the ions, unless neutral is false", "abundances"
+                )
+            if usual_label(key) not in known:
+                raise InputError(
+                    unknown("label", key, [*self.labels, "metals", "others"]), "abundances"
+                )
+        spans = []
+        for j in self._drawn:
+            keys = [
+                usual_label(self.labels[j]),
+                *[metals] * bool(set(self._made_of[j]) - _LIGHT),
+                others,
+            ]
+            if (span := next((given[key] for key in keys if key in given), None)) is None:
+                raise InputError(
+                    f"there is no range for {self.labels[j]}, nor one for `others`", "abundances"
+                )
+            if span.low < 0 and (self._spec.network or self._spec.density):
+                raise InputError(f"{self.labels[j]} cannot be negative", "abundances")
+            spans.append(span)
+        return spans
+
+    def take(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The next states and their parameters."""
+        while len(self._ready) < count:
+            self._ready = np.vstack([self._ready, self._block()])
+        rows, self._ready = self._ready[:count], self._ready[count:]
+        return rows[:, : len(self.labels)], rows[:, len(self.labels) :]
+
+    def _counts(self, name: str) -> np.ndarray:
+        return np.array([parts.get(name, 0) for parts in self._made_of])
+
+    @np.errstate(all="ignore")
+    def _block(self) -> np.ndarray:
+        spec, shares = self._spec, self._engine.draw(_BLOCK, dtype=torch.float64).numpy()
+        values = np.column_stack([s.at(u) for s, u in zip(self._spans, shares.T, strict=True)])
+        sizes = np.cumsum([1, 1, len(spec.parameters), len(spec.element_ratios)])
+        heat, density, params, ratios, abundances = np.split(values, sizes, axis=1)
+        x = np.zeros((_BLOCK, len(self.labels)))
+        x[:, self._drawn] = abundances
+        good = self._meet_ratios(x, ratios)
+        if spec.density:
+            x *= density / x[:, self._heavy].sum(axis=1, keepdims=True)
+        if self._electron is not None:
+            x[:, self._electron] = x @ self._counts(CHARGE)
+            good &= x[:, self._electron] >= 0
+        if self._temperature is not None:
+            x[:, self._temperature] = heat[:, 0]
+        good &= np.isfinite(x).all(axis=1)
+        if good.sum() < _LEAST_ACCEPTED:
+            raise InputError("almost no draw can be neutral and meet the ratios", "abundances")
+        return np.hstack([x, params])[good]
+
+    def _meet_ratios(self, x: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+        """Scales each element's species in turn, since molecules tie elements together."""
+        hydrogen, met = self._counts("H"), np.ones(len(x), bool)
+        elements = [self._counts(usual_label(name)) for name in self._spec.element_ratios]
+        for _ in range(_ROUNDS):
+            met[:] = True
+            for counts, ratio in zip(elements, ratios.T, strict=True):
+                factor = np.where(ratio > 0, ratio * (x @ hydrogen) / (x @ counts), 0)
+                x[:, counts > 0] *= factor[:, None]
+                met &= (np.abs(factor - 1) < 1e-6) | (ratio == 0)
+            if met.all():
+                break
+        return met

@@ -1,0 +1,89 @@
+"""A worker's part in a generation: solving from a few initial states."""
+
+from __future__ import annotations
+
+import io
+import pkgutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+import numpy as np
+
+from codes_core.data.units import seconds_in
+from codes_core.errors import InputError, unknown
+from codes_core.generation.spec import GenerationSpec
+from codes_core.training.task import Host, Outcome, Task, describe_error
+
+ENTRY_POINT_GROUP = "codes.solvers"
+_SECONDS_EACH = 60  # that a solve may take before it counts as hung
+_MOST_VALUES = 2**21
+Solver = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]  # (Q,), (T,), (P,) to (T, Q)
+
+
+def chunk_size(spec: GenerationSpec) -> int:
+    values = spec.times.count * len(spec.describe().labels)
+    return max(1, min(256 if spec.network else 64, _MOST_VALUES // values))
+
+
+def find_solver(spec: GenerationSpec) -> Solver:
+    name, installed = spec.solver or "", entry_points(group=ENTRY_POINT_GROUP)
+    if spec.solver_folder is not None:
+        if spec.solver_folder not in sys.path:
+            sys.path.insert(0, spec.solver_folder)
+        return pkgutil.resolve_name(name)
+    if name not in installed.names:
+        raise InputError(unknown("solver", name, installed.names or ["none: none is installed"]))
+    return installed[name].load()
+
+
+@dataclass(frozen=True)
+class Solve(Task):
+    """Gives an NPZ file: `states` and `params` of the solved, `failed` and `causes` of the rest."""
+
+    spec: GenerationSpec
+    states: np.ndarray
+    params: np.ndarray
+
+    @property
+    def seconds(self) -> float:
+        return _SECONDS_EACH * len(self.states)
+
+    def _run(self, problem: Any, host: Host) -> Outcome:
+        found, causes = self._built_in() if self.spec.network else self._users()
+        with np.errstate(over="ignore"):
+            found = found.astype(np.float32)
+        solved = np.isfinite(found).all(axis=(1, 2))
+        failed = np.flatnonzero(~solved).tolist()
+        if self.spec.network or self.spec.density:
+            found = found.clip(min=self.spec.floor)
+        np.savez(
+            file := io.BytesIO(),
+            states=found[solved],
+            params=self.params[solved],
+            failed=np.hstack([self.states, self.params])[failed],
+            causes=np.array([causes.get(i, "it gave NaN or infinity") for i in failed], dtype=str),
+        )
+        return Outcome(content=file.getvalue())
+
+    def _built_in(self) -> tuple[np.ndarray, dict[int, str]]:
+        spec = self.spec
+        seconds = spec.times.grid * (seconds_in(spec.times.unit) or 1)
+        atol = max(0.01 * spec.floor, 1e-40)
+        return spec.read_network().try_solve(self.states, seconds, self.params, spec.rtol, atol)
+
+    def _users(self) -> tuple[np.ndarray, dict[int, str]]:
+        solver, times, causes = find_solver(self.spec), self.spec.times.grid, {}
+        found = np.full((len(self.states), len(times), self.states.shape[1]), np.nan)
+        for i, (state, params) in enumerate(zip(self.states, self.params, strict=True)):
+            try:
+                result = solver(state.copy(), times.copy(), params.copy())
+            except Exception as error:
+                causes[i] = describe_error(error)
+                continue
+            if np.shape(result) != found.shape[1:]:
+                raise InputError(f"the solver gave shape {np.shape(result)}, not {found.shape[1:]}")
+            found[i] = result
+        return found, causes

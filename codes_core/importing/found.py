@@ -1,0 +1,25 @@
+"""Trajectories as they come out of a user's files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Found:
+    states: np.ndarray  # (N, T, Q)
+    times: np.ndarray  # (T,) or (N, T)
+    params: np.ndarray  # (N, P)
+    labels: list[str]
+    parameter_names: list[str]
+    time_unit: str | None = None
+    groups: np.ndarray | None = None  # (N,): those of one group go into one split
+
+
+def as_pairs(
+    before: np.ndarray, dt: np.ndarray, after: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The states and times of trajectories with two rows."""
+    return np.stack([before, after], axis=1), np.column_stack([np.zeros(len(dt)), dt])

@@ -1,0 +1,48 @@
+"""What a user can say about files to import. What is left unset follows from names and shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from codes_core.errors import InputError, unknown
+from codes_core.schema import Record, split_commas
+
+Names = Annotated[list[str] | None, BeforeValidator(split_commas)]
+
+
+class Hints(Record):
+    trajectory: str | None = None
+    time: str | None = None
+    dt: str | None = None
+    states: str | None = None
+    parameters: Names = None
+    ignore: Names = None
+    labels: Names = None
+    decimal: Literal[",", "."] | None = None
+    time_unit: str | None = Field(None, max_length=40)
+    parameter_names: Names = None
+    temperature: str | None = None
+    seed: int = Field(42, ge=0, lt=2**31)
+
+    @field_validator("parameters")
+    @classmethod
+    def _none(cls, names: list[str] | None) -> list[str] | None:
+        return [] if names == ["none"] else names
+
+
+def find(typed: str, names: Iterable[str], option: str) -> str:
+    """Letter case is forgiven where that leaves no doubt."""
+    known = list(names)
+    alike = [name for name in known if name.lower() == typed.lower()]
+    if typed not in known and len(alike) != 1:
+        raise InputError(unknown("name", typed, known), f"--{option}")
+    return typed if typed in known else alike[0]
+
+
+def only(candidates: list[str], what: str, option: str) -> str | None:
+    if len(candidates) > 1:
+        raise InputError(f"{' and '.join(candidates[:4])} could each be {what}; give --{option}")
+    return next(iter(candidates), None)

@@ -1,0 +1,37 @@
+"""A step by the surrogate, with the built-in solver for the cells that it cannot be trusted on."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from codes_core.chemistry.species import usual_label
+from codes_core.data.units import seconds_in
+from codes_core.errors import InputError
+
+if TYPE_CHECKING:
+    from codes_core.chemistry.network import Network
+    from codes_core.data.dataset import Description
+
+
+def solve_as(
+    about: Description, network: Network, states: np.ndarray, dts: np.ndarray, params: np.ndarray
+) -> np.ndarray:
+    """In a model's columns and time unit."""
+    if (seconds := seconds_in(about.time_unit)) is None:
+        raise InputError(f"the model's time unit, {about.time_unit}, cannot be turned into seconds")
+    labels = ["Tgas" if x == about.temperature else usual_label(x) for x in about.labels]
+    if sorted(labels) != sorted(network.labels):
+        differing = ", ".join(sorted(set(labels) ^ set(network.labels)))
+        raise InputError(f"the model and the network differ in {differing}", "network")
+    if sorted(about.parameter_names) != sorted(network.parameter_names):
+        raise InputError("the model and the network have different parameters", "network")
+    columns = [labels.index(label) for label in network.labels]
+    params = params[:, [about.parameter_names.index(name) for name in network.parameter_names]]
+    after = np.empty_like(states)
+    if len(states):  # a negative density, as advection leaves, counts as none
+        after[:, columns] = network.solve(
+            states[:, columns].clip(min=0), seconds * dts[:, None], params
+        )[:, 0]
+    return after

@@ -1,0 +1,2 @@
+hidden_width: 32
+stages: 2

@@ -1,0 +1,117 @@
+"""`codes data generate` and `codes data import`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from codes_services.cli import options, render
+
+if TYPE_CHECKING:
+    from codes_services.client import Client, Json
+
+
+def generate(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML file; flags override it.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the dataset here.")
+    ] = None,
+    trajectories: Annotated[int | None, typer.Option(help="[default: 4096]")] = None,
+    seed: options.Seed = None,
+    name: Annotated[str | None, typer.Option(help="To register the dataset under.")] = None,
+    workers: options.Workers = None,
+    detach: options.Detach = False,
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
+    ray_address: options.RayAddress = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """Draw initial states, and solve them with a KROME network or a solver of your own.
+
+    The same command again goes on where it was interrupted.
+    """
+    from codes_core.generation import spec_fields
+    from codes_core.generation.spec import GenerationSpec
+    from codes_services.cli.connection import connect
+    from codes_services.cli.follow import Follower
+    from codes_services.cli.results import finish_generation
+
+    if out is not None:
+        options.check_writable(out)
+    fields = spec_fields(spec) | options.given(trajectories=trajectories, seed=seed, name=name)
+    request = GenerationSpec.parse(fields).model_dump(mode="json")
+    with connect() as connection:
+        client, follower = connection.client, Follower(connection, workers, detach, None)
+        run = _unfinished(client, request) or client.launch(request, "generation")
+        finish_generation(connection, follower.wait(run), out, as_json, detach)
+
+
+def _unfinished(client: Client, request: Json) -> Json | None:
+    for run in client.runs("generation"):
+        if run["spec"] == request and run["state"] in ("queued", "running", "paused"):
+            return client.control(run["id"], "resume")
+    return None
+
+
+def _named(text: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="NAME", help=text)
+
+
+def import_data(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Tables (text or Parquet), or NumPy or HDF5 arrays."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The dataset to write.")],
+    trajectory: Annotated[str | None, _named("The column of trajectories' ids.")] = None,
+    time: Annotated[str | None, _named("The column or array of times.")] = None,
+    dt: Annotated[str | None, _named("The column or array of steps, for logged pairs.")] = None,
+    states: Annotated[str | None, _named("The array of states.")] = None,
+    parameters: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The columns, or the array, of parameters.")
+    ] = None,
+    ignore: Annotated[str | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
+    labels: Annotated[str | None, typer.Option(metavar="A,B", help="For arrays without.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="Where it is in doubt: , or .")] = None,
+    time_unit: options.TimeUnit = None,
+    parameter_names: options.ParameterNames = None,
+    temperature: options.Temperature = None,
+    seed: options.Seed = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Turn tables, arrays or logged (state, dt, next state) pairs into a dataset."""
+    from codes_core.importing import import_files
+    from codes_core.importing.hints import Hints
+
+    options.check_writable(out)
+    hints = options.given(
+        trajectory=trajectory,
+        time=time,
+        dt=dt,
+        states=states,
+        parameters=parameters,
+        ignore=ignore,
+        labels=labels,
+        decimal=decimal,
+        time_unit=time_unit,
+        parameter_names=parameter_names,
+        temperature=temperature,
+        seed=seed,
+    )
+    summary = import_files(files, out, Hints.parse(hints)).summary()
+    if as_json:
+        return render.print_json(summary)
+    render.facts(
+        render.dataset_facts(summary)
+        | {
+            "Quantities": ", ".join(summary["labels"]),
+            "Parameters": ", ".join(summary["parameter_names"]) or "none",
+        }
+    )
+    return render.out.print(f"\nSaved to {out}")

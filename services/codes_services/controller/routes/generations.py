@@ -1,0 +1,37 @@
+"""Launching generations, and their files."""
+
+from __future__ import annotations
+
+from fastapi import APIRouter, Request
+from fastapi.responses import FileResponse
+
+from codes_core.generation.spec import GenerationSpec
+from codes_services.controller import present, views
+from codes_services.controller.dependencies import Db, RunId
+from codes_services.controller.routes.runs import add_run_routes
+from codes_services.controller.routes.studies import MODEL_RESPONSE
+from codes_services.store.errors import Conflict
+from codes_services.store.generations import create_generation
+from codes_services.store.runs import find_run
+from codes_services.store.tables import GenerationRow
+
+router = APIRouter(prefix="/v1/generations", tags=["generations"])
+
+
+@router.post("", status_code=201)
+def launch(db: Db, spec: GenerationSpec, request: Request) -> views.Generation:
+    """Queue the making of a dataset, which is then registered under its name or its id."""
+    return present.generations(db, [create_generation(db, spec, request.app.state.embedded)])[0]
+
+
+add_run_routes(router, GenerationRow, views.Generation, present.generations)
+
+
+@router.get("/{id}/file", response_class=FileResponse, responses=MODEL_RESPONSE)
+def download(db: Db, id: RunId) -> FileResponse:
+    """The dataset, in the CODES layout."""
+    row = find_run(db, GenerationRow, id)
+    if not row.dataset:
+        raise Conflict(f"generation {row.id} has no file: it is {row.state}", "state")
+    path = db.artifacts.dataset(row.dataset["digest"])
+    return FileResponse(path, media_type="application/octet-stream", filename=f"{row.name}.h5")

@@ -1,0 +1,122 @@
+"""A generation from its draws to a registered dataset. A chunk is done once its file is there."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from codes_core.data.dataset import Split
+from codes_core.data.options import DataOptions
+from codes_core.data.writing import FEWEST_TRAJECTORIES, deal, write_dataset
+from codes_core.files import write_file
+from codes_core.generation.sampling import Sampler
+from codes_core.generation.solving import Solve, chunk_size
+from codes_core.generation.spec import GenerationSpec
+from codes_core.training.task import Outcome
+from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Job, Lost
+from codes_services.coordinator.run import Run
+from codes_services.store.database import Database
+from codes_services.store.datasets import add_dataset
+from codes_services.store.tables import GenerationRow, State
+
+_MOST_CAUSES = 10
+_FAIR_TRIAL = 64  # failures, before a generation is given up for having more of those than results
+
+
+class GenerationRun(Run):
+    row: GenerationRow
+
+    def __init__(self, db: Database, row: GenerationRow) -> None:
+        super().__init__(db, row, None, DataOptions())
+        self.spec = GenerationSpec.model_validate(row.spec)
+        self._size = chunk_size(self.spec)
+        self._left = self._chunks = math.ceil(self.spec.trajectories / self._size)
+        self._again: deque[tuple[int, Solve]] = deque()
+        self._losses: Counter[int] = Counter()
+        self._error: str | None = None
+        row.solved, row.failures = 0, {}
+        done = {n for n in range(self._chunks) if db.artifacts.chunk(row.id, n).exists()}
+        for number in sorted(done):
+            self._count(number)
+        self._tasks = (task for task in self._draw() if task[0] not in done)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._left < self._chunks
+
+    def demand(self) -> int:
+        return self._left
+
+    def _draw(self) -> Iterator[tuple[int, Solve]]:
+        sampler = Sampler(self.spec)
+        for number, first in enumerate(range(0, self.spec.trajectories, self._size)):
+            yield (
+                number,
+                Solve(self.spec, *sampler.take(min(self._size, self.spec.trajectories - first))),
+            )
+
+    def next_job(self, devices: Devices) -> Job | None:
+        found = self._again.popleft() if self._again else next(self._tasks, None)
+        return found and self._job(found[1], partial(self._record, *found))
+
+    def _record(self, number: int, task: Solve, result: Outcome | Lost, seconds: float) -> None:
+        if isinstance(result, Lost):
+            self._losses[number] += result.weight
+            self._again.append((number, task))
+            if self._losses[number] >= MAX_LOSSES:
+                self._error = f"a solve could not end: {result.verdict}"
+        elif result.content is None:
+            self._error = result.error
+        else:
+            write_file(self.db.artifacts.chunk(self.row.id, number), result.content)
+            self._count(number)
+            self._store()
+
+    def _count(self, number: int) -> None:
+        failures = self.row.failures
+        with np.load(self.db.artifacts.chunk(self.row.id, number)) as chunk:
+            self.row.solved += len(chunk["params"])
+            for cause, start in zip(
+                chunk["causes"].tolist(), chunk["failed"].tolist(), strict=True
+            ):
+                key = cause if cause in failures or len(failures) < _MOST_CAUSES else "other causes"
+                failures.setdefault(key, {"count": 0, "first": start})["count"] += 1
+        self._left -= 1
+
+    def _store(self, **values: object) -> None:
+        super()._store(solved=self.row.solved, failures=self.row.failures, **values)
+
+    def progress(self) -> None:
+        solved, counts = self.row.solved, {k: v["count"] for k, v in self.row.failures.items()}
+        failed = sum(counts.values())
+        hopeless = failed > solved and (failed >= _FAIR_TRIAL or not self._left)
+        if self._error is not None:
+            self._end(State.FAILED, self._error)
+        elif hopeless or (not self._left and solved < FEWEST_TRAJECTORIES):
+            for number in range(self._chunks):  # or a resume, with the solver mended, would not try
+                self.db.artifacts.chunk(self.row.id, number).unlink(missing_ok=True)
+            cause = max(counts, key=counts.__getitem__)
+            self._end(State.FAILED, f"{failed:,} of {failed + solved:,} solves failed: {cause}")
+        elif not self._left:
+            left_out = f"; {failed:,} solves failed and are left out" if failed else ""
+            self._end(
+                State.COMPLETED, f"{solved:,} trajectories{left_out}", dataset=self._register()
+            )
+
+    def _register(self) -> dict[str, object]:
+        def parts() -> Iterator[Split]:
+            for number in range(self._chunks):
+                with np.load(self.db.artifacts.chunk(self.row.id, number)) as chunk:
+                    yield Split(chunk["states"], chunk["params"])
+
+        spec, scratch = self.spec, self.db.artifacts.new_upload()
+        try:
+            roles = deal(self.row.solved, spec.seed)
+            write_dataset(scratch, spec.describe(), spec.times.grid, roles, parts())
+            return add_dataset(self.db, self.row.name, scratch).summary
+        finally:
+            scratch.unlink(missing_ok=True)

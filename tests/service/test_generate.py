@@ -1,0 +1,164 @@
+"""Generations on the workers, and the examples that start from one."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from codes_core.data.hdf5 import read_dataset
+from codes_core.generation import spec_fields
+from codes_core.generation.spec import GenerationSpec
+from codes_core.model_file import model_bytes
+from codes_core.training.task import Host
+from codes_services.coordinator.generation_run import GenerationRun
+from codes_services.coordinator.jobs import Lost
+from codes_services.store.generations import create_generation
+from codes_services.store.runs import find_run
+from codes_services.store.tables import GenerationRow
+from tests.support import needs
+from tests.support.processes import CODES, Command, codes, codes_json, wait_for
+from tests.support.trained import train
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DECAY = {
+    "solver": "decay",
+    "labels": ["A"],
+    "trajectories": 300,
+    "times": {"first": 0, "last": 1, "count": 5},
+    "abundances": {"A": [1, 10]},
+    "parameters": {"k": [0, 1.1]},
+}
+
+
+def drive(db, run_id, most=100, lose=0):
+    run = GenerationRun(db, find_run(db, GenerationRow, run_id))
+    for number in range(most):
+        if job := run.next_job({}):
+            job.on_result(Lost("gone") if number < lose else job.task.run(None, Host()), 0)
+        run.progress()
+        if run.ended:
+            break
+    return find_run(db, GenerationRow, run_id)
+
+
+def queue(db, **changes):
+    return create_generation(db, GenerationSpec.parse(DECAY | changes), may_name_code=False).id
+
+
+def test_failed_solves_are_reported_and_faults_change_nothing(any_db):
+    unbroken, broken = drive(any_db, queue(any_db)), queue(any_db)
+    assert 0 < drive(any_db, broken, most=3, lose=1).solved < 200
+    assert drive(any_db, broken, most=3).dataset["digest"] == unbroken.dataset["digest"]
+    ((cause, failure),) = unbroken.failures.items()
+    assert (cause, failure["count"] + unbroken.solved) == ("ArithmeticError: too stiff", 300)
+    assert failure["first"][1] > 1 and "solves failed and are left out" in unbroken.reason
+    dataset = read_dataset(any_db.artifacts.dataset(unbroken.dataset["digest"]))
+    states, rates = dataset.train.states[..., 0], dataset.train.params
+    np.testing.assert_allclose(states, states[:, :1] * np.exp(-rates * dataset.times), rtol=1e-6)
+    assert not list(any_db.artifacts.root.rglob("*.checkpoint"))
+
+
+@pytest.mark.parametrize(
+    ("change", "lose", "reason"),
+    [
+        ({"parameters": {"k": 2}}, 0, "64 of 64 solves failed: ArithmeticError: too stiff"),
+        ({"solver": "decai"}, 0, "unknown solver 'decai'; did you mean 'decay'?"),
+        ({}, 3, "a solve could not end: gone, in one try after another"),
+    ],
+)
+def test_a_generation_that_cannot_work_fails_early(db, change, lose, reason):
+    ended = drive(db, queue(db, **change), lose=lose)
+    assert (ended.state, ended.reason) == ("failed", reason)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"solver": "os:system"}, "only solvers that are installed"),
+        ({"solver_folder": "/tmp"}, "only solvers that are installed"),
+        (
+            {
+                "solver": None,
+                "labels": [],
+                "network": "/etc/passwd",
+                "times": DECAY["times"] | {"unit": "s"},
+            },
+            "line 1: it has 1 columns",
+        ),
+        ({"trajectories": 10**7, "times": {"first": 0, "last": 1, "count": 9999}}, "the limit is"),
+    ],
+)
+def test_rest_names_neither_code_nor_a_path(api, change, cause):
+    response = api.post("/v1/generations", json=DECAY | change)
+    assert (response.status_code, cause in response.json()["detail"]) == (422, True)
+
+
+def test_from_a_network_file_to_an_export(env, tmp_path):
+    folder, data, model = EXAMPLES / "primordial", tmp_path / "data.h5", tmp_path / "model"
+    generate = (
+        "data",
+        "generate",
+        folder / "data.yaml",
+        "--trajectories=1500",
+        "--workers=1",
+        "--out",
+        data,
+    )
+    first = Command(*generate, env=env, log=tmp_path / "log")
+    wait_for(lambda: list(tmp_path.rglob("*.checkpoint")), "a chunk")
+    first.process.send_signal(signal.SIGINT)
+    assert first.process.wait(60) == 130
+    assert codes_json(*generate, env=env)["solved"] == 1500
+    (run,) = codes_json("list", env=env)["generations"]
+    assert run["spec"]["network"] == spec_fields(folder / "data.yaml")["network"]
+    small = "spaces: {all: {hidden_width: 24, stages: 1}}\ntrials: 1\ntrial_time: 1s\n"
+    (tmp_path / "small.yaml").write_text(small + "architectures: relaxation")
+    tune = (
+        "tune",
+        run["dataset"],
+        "--spec",
+        tmp_path / "small.yaml",
+        "--deploy-as=c",
+        "--workers=1",
+    )
+    chosen = codes_json(*tune, "--out", model, env=env)["chosen"]
+    assert chosen["model"]["metrics"]["mlae"] < 0.5 * chosen["metrics"]["mlae_copy"]
+    script = [sys.executable, folder / "one_zone.py", model, tmp_path / "zone.png"]
+    assert subprocess.check_output(script, text=True).count("fell back") == 2
+    codes("export", model, "--out", tmp_path / "c", "--tolerance=1e-9", env=env, status=2)
+
+
+def test_from_a_fortran_solver_to_a_fortran_simulation(env, tmp_path):
+    needs.program("gfortran")
+    folder = shutil.copytree(EXAMPLES / "fortran", tmp_path / "example")
+    command = ["make", "-B", f"CODES={CODES}", "TRAINING=--epochs 8"]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    fell_back, error = map(
+        float, re.search(r"back: +(\S+).*\nMean error: +(\S+)", done.stdout).groups()
+    )
+    assert 0 < fell_back < 50
+    assert error < 0.15
+
+
+def test_an_onnx_export_reports_to_nobody(problem, env, tmp_path):
+    (tmp_path / "model").write_bytes(model_bytes(train(problem, "fcnn", {"hidden_width": 8}, 1)))
+    env |= {"HOME": str(tmp_path / "home"), "ORT_DISABLE_TELEMETRY": ""}
+    trace = [
+        needs.program("strace"),
+        "-fqq",
+        "--seccomp-bpf",
+        "-etrace=connect",
+        "-o",
+        tmp_path / "trace",
+    ]
+    codes(
+        "export", tmp_path / "model", "--to=ONNX", "--out", tmp_path / "out", env=env, under=trace
+    )
+    assert "AF_INET" not in (tmp_path / "trace").read_text()
+    assert not [p for p in (tmp_path / "home").rglob("*") if "microsoft" in str(p).lower()]
