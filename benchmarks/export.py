@@ -80,19 +80,16 @@ def main() -> None:
                 "assess": partial(model.assess, *cells),
             }
             seconds = best(calls | {"yardstick": lambda: matrix @ matrix}, 20)
+            peer = min(seconds["PyTorch"], seconds["ONNX Runtime"])
             yardstick, ours = seconds.pop("yardstick"), seconds["C"] / count
             print(
                 f"{count} cells, µs each:",
                 {k: round(v / count * 1e6, 2) for k, v in seconds.items()},
             )
-            print(
-                f"  {min(seconds['PyTorch'], seconds['ONNX Runtime']) / seconds['C']:.1f}x the faster peer"
-            )
+            print(f"  {peer / seconds['C']:.1f}x the faster peer")
             if krome := yardstick * KROME_YARDSTICKS.get(len(model.labels), 0):
                 gain = effective_speed_up(krome, ours, flagged)
-                print(
-                    f"  {krome / ours:.0f}x KROME's {krome * 1e3:.2f} ms, or {gain:.1f}x with fallback"
-                )
+                print(f"  {krome / ours:.0f}x KROME, or {gain:.1f}x with fallback")
         threaded = stack.enter_context(built(files, "codes", ["-fopenmp"]))
         cells = timed_cells(dataset.test, dataset.times, 4096)
         one = best({"": library.bind(cells)}, 100)[""]

@@ -64,7 +64,7 @@ def ours(dataset: Path, epochs: int, seed: int) -> list[Result]:
         spec = {"architectures": [ARCHITECTURE], "spaces": {"all": space_to_json(SPACE)}}
         spec |= {"trials": 100, "epochs": epochs, "seed": seed, "warm_start": False}
         started = service.client.launch(spec | {"dataset": service.client.upload(dataset)})
-        *_, tuning = service.client.watch(started["id"])
+        *_, tuning = service.client.follow(started)
         trials = service.client.trials(tuning["studies"][0]["id"])
     return [(trial["seconds"], trial["lae99"] and point(trial)) for trial in trials]
 

@@ -54,6 +54,19 @@ def read_dataset(
         raise InputError(f"{name} is truncated or damaged: {error}") from None
 
 
+def first_trajectories(path: Path, role: str, count: int) -> Split:
+    """Of a file that has been checked, each with its times, without reading the rest."""
+    name = ARRAY_OF_ROLE[role]
+    with h5py.File(path, "r", locking=False) as file:
+        states, params, times = (
+            file[k][:count] if (k := name + e) in file else None for e in _ENDINGS
+        )
+        assert states is not None
+        if times is None:
+            times = np.tile(_times(file, states.shape[1]), (len(states), 1))
+    return Split(states, np.zeros((len(states), 0)) if params is None else params, times)
+
+
 def _array(file: h5py.File, name: str) -> h5py.Dataset:
     link = file.get(name, getlink=True)
     if link is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 import numpy as np
 import torch
 
@@ -17,7 +19,8 @@ _LIGHT = {"H", "D", "He", CHARGE}
 class Sampler:
     """A draw that cannot meet the constraints is passed over."""
 
-    def __init__(self, spec: GenerationSpec) -> None:
+    def __init__(self, spec: GenerationSpec, salt: str = "") -> None:
+        """Each `salt` gives another sequence."""
         about, self._spec = spec.describe(), spec
         self.labels = labels = about.labels
         self._temperature = None if about.temperature is None else labels.index(about.temperature)
@@ -49,7 +52,7 @@ class Sampler:
             *self._abundances(),
         ]
         self._engine = torch.quasirandom.SobolEngine(
-            len(self._spans), scramble=True, seed=spec.seed
+            len(self._spans), scramble=True, seed=zlib.crc32(salt.encode(), spec.seed)
         )
         self._ready = np.empty((0, len(labels) + len(spec.parameters)))
 

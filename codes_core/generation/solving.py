@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import pkgutil
 import sys
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -14,7 +15,9 @@ import numpy as np
 
 from codes_core.data.units import seconds_in
 from codes_core.errors import InputError, unknown
+from codes_core.generation.active import POOL, choose_states
 from codes_core.generation.spec import GenerationSpec
+from codes_core.model_file import parse_model
 from codes_core.training.task import Host, Outcome, Task, describe_error
 
 ENTRY_POINT_GROUP = "codes.solvers"
@@ -46,12 +49,17 @@ class Solve(Task):
     spec: GenerationSpec
     states: np.ndarray
     params: np.ndarray
+    model: bytes | None = None  # with one, the states are candidates to choose among
 
     @property
     def seconds(self) -> float:
-        return _SECONDS_EACH * len(self.states)
+        return _SECONDS_EACH * len(self.states) / (POOL if self.model else 1)
 
     def _run(self, problem: Any, host: Host) -> Outcome:
+        if self.model is not None:
+            seed, model = zlib.crc32(self.states.tobytes()), parse_model(self.model)
+            chosen = choose_states(model, self.states, self.params, self.spec.times.grid, seed)
+            return Solve(self.spec, *chosen)._run(problem, host)
         found, causes = self._built_in() if self.spec.network else self._users()
         with np.errstate(over="ignore"):
             found = found.astype(np.float32)

@@ -70,6 +70,13 @@ class Times(Record):
         return Span(low=self.first, high=self.last, log=self.log).at(np.linspace(0, 1, self.count))
 
 
+class Active(Record):
+    """Adds to a dataset's training split, where a model is unsure."""
+
+    dataset: str = Field(pattern=NAME_PATTERN, max_length=100, description="A registered name")
+    model: str = Field(pattern=r"^[0-9a-f]{64}$", description="The digest of an uploaded model")
+
+
 class GenerationSpec(Record):
     name: str | None = Field(None, pattern=NAME_PATTERN, max_length=100, description="To register")
     trajectories: int = Field(4096, ge=3, le=MAX_TRAJECTORIES)
@@ -91,6 +98,7 @@ class GenerationSpec(Record):
     element_ratios: dict[str, Span] = Field({}, description="Nuclei for each of hydrogen")
     neutral: bool = Field(True, description="Electrons follow from the ions")
     parameters: dict[str, Span] = Field({}, max_length=100)
+    active: Active | None = None
 
     @model_validator(mode="after")
     def _one_solver(self) -> Self:

@@ -38,6 +38,10 @@ def _entries() -> dict[str, EntryPoint]:
     return installed | built_in
 
 
+def architecture_names() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *_entries()]))
+
+
 def architecture_name(text: str) -> str:
     """The architecture that a name or one of the paper's labels stands for."""
     name = match_name(text, [*_entries(), *PAPER_LABELS])

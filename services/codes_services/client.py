@@ -1,32 +1,52 @@
-"""A client of the REST API."""
+"""A client of the REST API, for the command line and for notebooks."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+import tempfile
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 import httpx
 
-from codes_core.errors import InputError
-from codes_core.files import file_digest, replacing
+from codes_core import load
+from codes_core.errors import InputError, unknown
+from codes_core.files import file_digest, replacing, require_file
 from codes_services.errors import ServiceError
 from codes_services.kinds import kind_of
+from codes_services.settings import Settings
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+    from codes_core.model import Model
 
 Json = dict[str, Any]
+ACTIVE = ("queued", "running")
+_POLL_SECONDS, _OUTAGE_SECONDS = 0.5, 600
 
 
 class Client:
-    def __init__(self, url: str, token: str | None = None, socket: Path | None = None) -> None:
+    """By default, of `CODES_SERVER` with `CODES_TOKEN`, or else of a local `codes serve`."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, socket: Path | None = None
+    ) -> None:
+        if url is None:
+            settings = Settings.load()
+            url, token = settings.server or "127.0.0.1:8000", token or settings.token
         self.url = url if "://" in url else f"http://{url}"
         self._http = httpx.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx.Timeout(600, connect=10),
+            verify=self.url.lower().startswith("https:"),  # loading certificates takes a while
             transport=httpx.HTTPTransport(uds=str(socket), verify=False) if socket else None,
         )
 
@@ -74,6 +94,22 @@ class Client:
                 raise InputError(str(error).replace(name, str(path), 1)) from None
         return name
 
+    def upload_model(self, path: Path) -> str:
+        require_file(path)
+        return self.request("POST", "/v1/models", content=path.read_bytes())["digest"]
+
+    def registered(self, dataset: str | Path) -> str:
+        """The service's name for a dataset, after uploading it if it is a file."""
+        if is_path(str(dataset)):
+            return self.upload(Path(dataset))
+        if dataset not in (names := [entry["name"] for entry in self.datasets()]):
+            raise InputError(f"no such file, and {unknown('dataset', str(dataset), names)}")
+        return str(dataset)
+
+    def tune(self, dataset: str | Path, **spec: Any) -> Json:
+        """Launch a tuning of a file or a registered name, with any fields of a spec."""
+        return self.launch(spec | {"dataset": self.registered(dataset)})
+
     def launch(self, spec: Json, kind: str = "tuning") -> Json:
         # YAML has dates and infinities. They go as they are, for the service to refuse by name.
         body = json.dumps(spec, default=str, skipkeys=True)
@@ -111,15 +147,76 @@ class Client:
     def delete(self, run_id: str) -> None:
         self.request("DELETE", _path(run_id))
 
-    def pull(self, tuning_id: str, target: Path, bounds: Json | None = None) -> None:
-        self.download(f"{_path(tuning_id)}/model?{urlencode(bounds or {})}", target)
+    def pull(self, tuning_id: str, target: Path | str, bounds: Json | None = None) -> None:
+        self.download(f"{_path(tuning_id)}/model?{urlencode(bounds or {})}", Path(target))
 
-    def watch(self, run_id: str) -> Iterator[Json]:
-        """A run whenever it changes, until it stops running."""
-        with self._stream("GET", f"{_path(run_id)}/events") as response:
-            for line in response.iter_lines():
-                if line.startswith("data:"):
-                    yield json.loads(line.removeprefix("data:"))
+    def follow(self, run: Json, on_outage: Callable[[str], object] = print) -> Iterator[Json]:
+        """A run again and again, until it stops. It outlasts a restart of the service."""
+        heard, is_out = time.monotonic(), False
+        while run["state"] in ACTIVE:
+            yield run
+            time.sleep(_POLL_SECONDS)
+            try:
+                run, heard, is_out = self.run(run["id"]), time.monotonic(), False
+            except ServiceError as error:
+                if time.monotonic() - heard > _OUTAGE_SECONDS:
+                    raise
+                if not is_out:
+                    on_outage(f"{error}; trying again")
+                is_out = True
+        yield run
+
+    def wait(self, run: Json | str) -> Json:
+        """With a progress bar. Raises if the run fails."""
+        from tqdm.auto import tqdm
+
+        run = self.run(_id(run))
+        with tqdm(desc=run["name"], total=1, bar_format="{l_bar}{bar}| {elapsed}{postfix}") as bar:
+            for now in self.follow(run, bar.write):
+                bar.n = now["progress"]
+                bar.set_postfix_str(now["reason"] or now["state"])
+        if now["state"] == "failed":
+            raise ServiceError(f"{now['id']} failed: {now['reason']}")
+        return now
+
+    def frame(self, tuning: Json | str) -> DataFrame:
+        """A row for each trial of the search, with its metrics and hyperparameters."""
+        import pandas as pd
+
+        tuning = self.run(_id(tuning))
+        front = {(t["study_id"], t["number"]) for t in self.pareto(tuning["id"])["front"]}
+        rows = (
+            {key: value for key, value in trial.items() if not isinstance(value, dict)}
+            | {"on_front": (study["id"], trial["number"]) in front, "stage": study["stage"]}
+            | {key: value for key, value in trial["metrics"].items() if key not in trial}
+            | trial["config"]
+            for study in tuning["studies"]
+            for trial in self.trials(study["id"])
+        )
+        return pd.DataFrame(rows)
+
+    def plot_front(self, tuning: Json | str, axes: Axes | None = None) -> Axes:
+        from codes_services.notebook import plot_front
+
+        tuning = self.run(_id(tuning))
+        points = self.request("GET", f"{_path(tuning['id'])}/points")
+        return plot_front(tuning, points, self.pareto(tuning["id"]), axes)
+
+    def model(self, tuning: Json | str, **bounds: float | str) -> Model:
+        """The chosen one, or the best within `max_error` or `max_latency`."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.pull(_id(tuning), path := Path(folder, "model"), bounds)
+            return load(path)
+
+
+def is_path(dataset: str) -> bool:
+    if "/" in dataset:
+        require_file(Path(dataset))
+    return Path(dataset).is_file()
+
+
+def _id(run: Json | str) -> str:
+    return run if isinstance(run, str) else run["id"]
 
 
 def _path(run_id: str) -> str:

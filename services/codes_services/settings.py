@@ -23,6 +23,8 @@ class Settings(BaseSettings):
     token: str | None = Field(None, repr=False)
     token_file: Path | None = None
     server: str | None = None
+    dashboard_port: int = Field(8080, ge=0, le=65535)
+    dashboard_url: str | None = Field(None, pattern=r"^https?://")
     gpus_per_trial: GpuShare | None = None
     segment_time: Duration = 60.0
     hang_time: Duration = 600.0

@@ -110,7 +110,7 @@ def test_a_split_larger_than_the_device_is_trained_on_in_turns(generated, monkey
     monkeypatch.setattr(hdf5, "_SMALL_BYTES", 1000)
     monkeypatch.setattr(problems, "CPU_BYTES", in_memory.train.states.nbytes // 3)
     problem = problems.Problem(hdf5.read_dataset(generated))
-    assert isinstance(problem.dataset.train.states.base, np.memmap)
+    assert isinstance(problem.dataset.train.states.base.base, np.memmap)
     np.testing.assert_array_equal(problem.dataset.train.states, in_memory.train.states)
     seen, shard = [], problem.shard
     monkeypatch.setattr(problem, "shard", lambda i: seen.append(len(shard(i).states)) or shard(i))

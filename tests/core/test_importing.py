@@ -173,7 +173,7 @@ def test_times_of_a_trajectorys_own_are_learnt(imported, rows, architecture):
         if architecture == "lnode"
         else {}
     )
-    model = train(Problem(dataset), architecture, config, 300 if is_ours else 60)
+    model = train(Problem(dataset), architecture, config, 100 if architecture == "lnode" else 300)
     metrics = evaluate(model, dataset)
     assert metrics["mlae"] < (0.1 if is_ours else 0.9) * metrics["mlae_copy"]
     assert metrics["mlae"] == pytest.approx(

@@ -119,8 +119,27 @@ def test_the_file_may_be_saved_and_typed_in_other_ways(tmp_path):
 
 
 PIECES = st.sampled_from(
-    [*"(),:*/+-.=@#\n 019dEn<", "**", ".and.", "exp(", "merge(", "n(:)", "idx_H", "fHnOj(", "1d308"]
-    + ["dissH2_Martin96(n,", "sum(", "k(", "@var:", "@format:", "H+", "\x00", "é", "٣", "9" * 400]
+    [
+        *"(),:*/+-.=@#\n 019dEn<",
+        "**",
+        ".and.",
+        "exp(",
+        "merge(",
+        "n(:)",
+        "idx_H",
+        "fHnOj(",
+        "1d308",
+        "dissH2_Martin96(n,",
+        "sum(",
+        "k(",
+        "@var:",
+        "@format:",
+        "H+",
+        "\x00",
+        "é",
+        "٣",
+        "9" * 400,
+    ]
 )
 
 

@@ -116,7 +116,7 @@ def test_data_info(env):
         ("tune demo --out .", "is a folder"),
         ("train demo --arch lp --out m --budget 1y", "not a duration"),
         ("evaluate text.h5 demo", "not a model file"),
-        ("show nothing", "there is no tuning or benchmark 'nothing'"),
+        ("show nothing", "there is no tuning or benchmark or generation 'nothing'"),
         ("serve --host 0.0.0.0", "needs a token"),
         ("worker --address 127.0.0.1:9", "nothing answers at"),
     ],

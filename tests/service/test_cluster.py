@@ -1,5 +1,7 @@
 """PostgreSQL, a Ray head and two worker nodes, each a process of its own, driven over REST."""
 
+import json
+
 import httpx
 import numpy as np
 import optuna
@@ -201,7 +203,12 @@ def test_one_objective_uses_hyperband(service):
 
 def test_events_follow_a_budgeted_tuning_to_its_end(service):
     started = service.client.launch({"dataset": "decay", "architectures": ["lp"], "budget": "4s"})
-    events = list(service.client.watch(started["id"]))
+    url, headers = (
+        f"{service.url}/v1/tunings/{started['id']}/events",
+        {"Authorization": f"Bearer {TOKEN}"},
+    )
+    lines = httpx.get(url, headers=headers, timeout=120).text.splitlines()
+    events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
     assert "running" in [event["state"] for event in events]
     assert (events[-1]["state"], events[-1]["reason"]) == ("completed", "the budget is spent")
 

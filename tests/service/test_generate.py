@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 from codes_core.data.hdf5 import read_dataset
+from codes_core.errors import InputError
 from codes_core.generation import spec_fields
 from codes_core.generation.spec import GenerationSpec
 from codes_core.model_file import model_bytes
+from codes_core.training.problem import Problem
 from codes_core.training.task import Host
 from codes_services.coordinator.generation_run import GenerationRun
 from codes_services.coordinator.jobs import Lost
@@ -61,6 +63,33 @@ def test_failed_solves_are_reported_and_faults_change_nothing(any_db):
     states, rates = dataset.train.states[..., 0], dataset.train.params
     np.testing.assert_allclose(states, states[:, :1] * np.exp(-rates * dataset.times), rtol=1e-6)
     assert not list(any_db.artifacts.root.rglob("*.checkpoint"))
+
+
+def test_an_addition_goes_to_the_training_split_where_the_model_is_unsure(db, api):
+    def dataset(row):
+        return read_dataset(db.artifacts.dataset(row.dataset["digest"]))
+
+    fields = {"parameters": {"k": [0, 1]}, "times": {"first": 0, "last": 20, "count": 9}}
+    base = dataset(drive(db, queue(db, name="base", **fields)))
+    model = train(Problem(base), "fcnn", {"hidden_width": 16, "hidden_layers": 2}, 100)
+    active = {"dataset": "base"} | {
+        "model": api.post("/v1/models", content=model_bytes(model)).json()["digest"]
+    }
+    more = dataset(drive(db, queue(db, active=active, **fields)))
+    for ours, theirs in (
+        (more.validation, base.validation),
+        (more.test, base.test),
+        (more.train[:210], base.train),
+    ):
+        np.testing.assert_array_equal(ours.states, theirs.states)
+    added = more.train[210:]
+    assert len(added) == 300 and not set(added.params[:, 0]) & set(base.test.params[:, 0])
+    doubts = [
+        model.assess(s.states[:, 0], 10, s.params).uncertainty.mean() for s in (added, base.train)
+    ]
+    assert doubts[0] > doubts[1]
+    with pytest.raises(InputError, match="its times are not the spec's"):
+        queue(db, active=active)
 
 
 @pytest.mark.parametrize(

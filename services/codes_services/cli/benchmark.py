@@ -102,7 +102,7 @@ def _source(connection: Connection, source: str) -> tuple[Json, object]:
     A name that is both a dataset's and a tuning's, as it is by default, means the dataset.
     """
     try:
-        name = connection.registered(source)
+        name = connection.client.registered(source)
     except InputError:
         tunings = connection.client.tunings()
         if Path(source).exists() or not any(source in (t["id"], t["name"]) for t in tunings):

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codes_core.data import DEMO_NAME, DEMO_PATH
-from codes_core.errors import InputError, unknown
-from codes_core.files import require_file, short_temp_folder
-from codes_services.client import Client, Json
+from codes_core.errors import InputError
+from codes_core.files import short_temp_folder
+from codes_services.client import Client, Json, is_path
 from codes_services.kinds import KINDS
 from codes_services.settings import Settings
 
@@ -51,15 +51,6 @@ class Connection:
 
             settle_unless_led(self.db)
 
-    def registered(self, dataset: str) -> str:
-        """The service's name for DATASET, after uploading it if it is a file."""
-        if _is_path(dataset):
-            return self.client.upload(Path(dataset))
-        names = [entry["name"] for entry in self.client.datasets()]
-        if dataset not in names:
-            raise InputError(f"no such file, and {unknown('dataset', dataset, names)}")
-        return dataset
-
 
 @contextmanager
 def connect() -> Iterator[Connection]:
@@ -90,18 +81,13 @@ def connect() -> Iterator[Connection]:
 def open_dataset(dataset: str) -> Dataset:
     from codes_core.data.hdf5 import read_dataset
 
-    if _is_path(dataset):
+    if is_path(dataset):
         return read_dataset(dataset)
     if dataset == DEMO_NAME:
         return read_dataset(DEMO_PATH)
     with connect() as connection, tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / "dataset.h5"
-        connection.client.download(f"/v1/datasets/{connection.registered(dataset)}/file", copy)
+        connection.client.download(
+            f"/v1/datasets/{connection.client.registered(dataset)}/file", copy
+        )
         return read_dataset(copy, shown_as=dataset)
-
-
-def _is_path(dataset: str) -> bool:
-    path = Path(dataset)
-    if "/" in dataset:
-        require_file(path)
-    return path.is_file()

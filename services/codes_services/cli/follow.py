@@ -1,4 +1,4 @@
-"""Seeing a tuning or a benchmark through: running it if embedded, and showing its progress."""
+"""Seeing a run through: running it if embedded, and showing its progress."""
 
 from __future__ import annotations
 
@@ -16,15 +16,12 @@ from codes_core.errors import InputError
 from codes_services.cli import render
 from codes_services.cli.backend import Backend, backend_node, check_reachable
 from codes_services.cli.connection import Connection
-from codes_services.client import Json
+from codes_services.client import ACTIVE, Json
 from codes_services.errors import ServiceError
 
-_POLL_SECONDS = 0.5
 _LINE_SECONDS = 10
 _INTERRUPTED = 130
 _TRIES = 5
-_OUTAGE_SECONDS = 600
-_ACTIVE = ("queued", "running")
 
 
 @dataclass
@@ -49,18 +46,16 @@ class Follower:
             raise InputError("at least one worker is needed", "--workers")
 
     def wait(self, run: Json) -> Json:
-        if self.detach or run["state"] not in _ACTIVE:
+        if self.detach or run["state"] not in ACTIVE:
             return run
         client, run_id = self.connection.client, run["id"]
         with ExitStack() as stack:
             try:
                 backend = stack.enter_context(self._backend(run_id))
                 with _display() as show:
-                    while run["state"] in _ACTIVE:
+                    for run in client.follow(run, render.err.print):  # noqa: B020
                         show(run)
-                        time.sleep(_POLL_SECONDS)
-                        run = self._look(run_id)
-                        if backend is not None and backend.error is not None:
+                        if backend and backend.error is not None and run["state"] in ACTIVE:
                             client.control(run_id, "pause")
                             raise ServiceError(
                                 f"{backend.error}; see {self._log(run_id)}, and go on with "
@@ -69,17 +64,6 @@ class Follower:
             except KeyboardInterrupt:
                 self._leave(run_id)
         return run
-
-    def _look(self, run_id: str) -> Json:
-        """A run outlasts a restart of its service or database, and so does the wait for it."""
-        for waited in range(_OUTAGE_SECONDS):
-            try:
-                return self.connection.client.run(run_id)
-            except ServiceError as error:
-                if not waited:
-                    render.err.print(f"{error}; trying again")
-                time.sleep(1)
-        return self.connection.client.run(run_id)
 
     def _leave(self, run_id: str) -> None:
         if self.connection.db is None:

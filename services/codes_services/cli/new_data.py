@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from codes_core.errors import InputError
 from codes_services.cli import options, render
 
 if TYPE_CHECKING:
@@ -21,6 +22,12 @@ def generate(
     trajectories: Annotated[int | None, typer.Option(help="[default: 4096]")] = None,
     seed: options.Seed = None,
     name: Annotated[str | None, typer.Option(help="To register the dataset under.")] = None,
+    add_to: Annotated[
+        str | None, typer.Option(metavar="DATASET", help="Add to a copy of its training split.")
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="With --add-to: draw where this model is unsure.")
+    ] = None,
     workers: options.Workers = None,
     detach: options.Detach = False,
     as_json: options.AsJson = False,
@@ -42,10 +49,17 @@ def generate(
 
     if out is not None:
         options.check_writable(out)
+    if (add_to is None) != (model is None):
+        raise InputError("--add-to and --model go together")
     fields = spec_fields(spec) | options.given(trajectories=trajectories, seed=seed, name=name)
     request = GenerationSpec.parse(fields).model_dump(mode="json")
     with connect() as connection:
         client, follower = connection.client, Follower(connection, workers, detach, None)
+        if add_to and model:
+            request["active"] = {
+                "model": client.upload_model(model),
+                "dataset": connection.client.registered(add_to),
+            }
         run = _unfinished(client, request) or client.launch(request, "generation")
         finish_generation(connection, follower.wait(run), out, as_json, detach)
 

@@ -48,10 +48,11 @@ def serve(
             listen(host, node.port, "--ray-port").close()
         db = stack.enter_context(closing(Database(settings)))
         stack.enter_context(Backend(settings, with_shared_token(settings, node)))
-        lines = [f"REST API   {_url(host, api)}/docs"]
+        lines = [f"Page       {_url(host, api)}", f"REST API   {_url(host, api)}/docs"]
         if board is not None:
             from codes_services.dashboard import create_dashboard
 
+            settings.dashboard_port = board.getsockname()[1]
             stack.enter_context(serving(create_dashboard(db, settings.token), board))
             lines.append(f"Dashboard  {_url(host, board)}")
         stack.enter_context(serving(create_app(db, settings.token), api))

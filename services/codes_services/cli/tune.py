@@ -100,7 +100,9 @@ def tune(
     )
     with connect() as connection:
         follower = Follower(connection, workers, detach, started)
-        tuning = connection.client.launch(request | {"dataset": connection.registered(dataset)})
+        tuning = connection.client.launch(
+            request | {"dataset": connection.client.registered(dataset)}
+        )
         finish_tuning(connection, follower.wait(tuning), dataset, out, as_json, detach)
 
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
+from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -19,6 +20,7 @@ from codes_services.controller.routes import (
     datasets,
     generations,
     health,
+    page,
     studies,
     tunings,
 )
@@ -32,7 +34,7 @@ _STATUS = {NotFound: 404, Conflict: 409, TooMany: 429}
 
 def create_app(db: Database, token: str | None = None, embedded: bool = False) -> FastAPI:
     """Only an `embedded` one, which serves its own process alone, lets a request name code."""
-    app = FastAPI(
+    app = FastAPIOffline(  # its Swagger UI loads nothing from elsewhere
         title="codes-hpo",
         version=version("codes-hpo"),
         redoc_url=None,
@@ -41,6 +43,8 @@ def create_app(db: Database, token: str | None = None, embedded: bool = False) -
     app.state.db, app.state.embedded = db, embedded
     for module in (health, datasets, generations, tunings, studies, benchmarks):
         app.include_router(module.router)
+    app.include_router(generations.models)
+    page.add_page(app)
     app.add_middleware(BodyLimit, upload_bytes=db.settings.max_dataset_size)
     app.add_middleware(Guard, token=token, open_paths=("/healthz", "/readyz"))
 

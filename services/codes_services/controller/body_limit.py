@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_JSON_BYTES = 2**20
+MAX_JSON_BYTES, MAX_MODEL_BYTES = 2**20, 2**28
 
 
 class BodyLimit:
@@ -14,8 +14,9 @@ class BodyLimit:
         self.app, self.upload_bytes = app, upload_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_upload = scope["method"] == "PUT" and scope["path"].startswith("/v1/datasets/")
-        limit = self.upload_bytes if is_upload else MAX_JSON_BYTES
+        limit = MAX_MODEL_BYTES if scope["path"] == "/v1/models" else MAX_JSON_BYTES
+        if scope["method"] == "PUT" and scope["path"].startswith("/v1/datasets/"):
+            limit = self.upload_bytes
         stated, size = int(Headers(scope=scope).get("content-length", 0)), 0
 
         async def receive_counted() -> Message:

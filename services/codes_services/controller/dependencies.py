@@ -34,4 +34,5 @@ def _study(db: Db, id: Annotated[int, Path(ge=0, le=LARGEST_ID)]) -> StudyRow:
 
 StoredTuning = Annotated[TuningRow, Depends(_tuning)]
 StoredStudy = Annotated[StudyRow, Depends(_study)]
+Count = Annotated[int, Query(ge=1, le=32, description="Of trajectories")]
 Wanted = Annotated[Bounds, Query()]

@@ -65,10 +65,18 @@ def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
         }
         for row in some:
             own = [study for study in studies if study.tuning_id == row.id]
-            result.append(
-                views.Tuning(**_run_on_data(row, led), **_tuning(row, own, counted, trials))
-            )
+            run = _run_on_data(row, led, _searched(row, own, counted))
+            result.append(views.Tuning(**run, **_tuning(row, own, counted, trials)))
     return result
+
+
+def _searched(row: TuningRow, studies: Sequence[StudyRow], counted: Mapping[int, Tally]) -> float:
+    """By its count of trials, where that ends it. The longer training counts as four."""
+    planned = sum((study.plan or {}).get("trials") or 0 for study in studies)
+    ended = sum(
+        n for s in studies for state, n in counted[s.id].counts.items() if state != "running"
+    )
+    return ended / (planned + 4) if row.spec["trials"] and not row.spec["budget"] else 0
 
 
 def _tuning(
@@ -97,16 +105,26 @@ def _is_led(db: Database, rows: Sequence[RunRow]) -> bool:
     return all(row.state not in ACTIVE for row in rows) or live_status(db) is not None
 
 
-def _run(row: RunRow, led: bool) -> dict[str, Any]:
+def _run(row: RunRow, led: bool, done: float) -> dict[str, Any]:
+    """`done` is the share of its work. With a budget, it ends at whichever comes first."""
+    budget = row.spec.get("budget")
+    done = (
+        1
+        if row.state == State.COMPLETED
+        else min(1, max(done, (budget and row.elapsed / budget) or 0))
+    )
+    is_known = done > 0 and row.state in (*ACTIVE, State.PAUSED)
     return {name: getattr(row, name) for name in ("id", "name", "state", "elapsed", "spec")} | {
         "reason": row.reason if led or row.state not in ACTIVE else NO_COORDINATOR,
         "created": row.created.replace(tzinfo=UTC),
+        "progress": done,
+        "seconds_left": row.elapsed * (1 / done - 1) if is_known else None,
     }
 
 
-def _run_on_data(row: RunRow, led: bool) -> dict[str, Any]:
+def _run_on_data(row: RunRow, led: bool, done: float) -> dict[str, Any]:
     gpus = row.gpus_per_trial
-    return _run(row, led) | {
+    return _run(row, led, done) | {
         "dataset": row.spec["dataset"],
         "error_unit": row.dataset["error_unit"],
         "device": None if gpus is None else "cuda" if gpus else "cpu",
@@ -117,7 +135,7 @@ def generations(db: Database, rows: Sequence[GenerationRow]) -> list[views.Gener
     led = _is_led(db, rows)
     return [
         views.Generation(
-            **_run(row, led),
+            **_run(row, led, row.solved / row.spec["trajectories"]),
             solved=row.solved,
             failures=row.failures,
             dataset=row.name if row.dataset else None,
@@ -128,17 +146,17 @@ def generations(db: Database, rows: Sequence[GenerationRow]) -> list[views.Gener
 
 def benchmarks(db: Database, rows: Sequence[BenchmarkRow]) -> list[views.Benchmark]:
     led = _is_led(db, rows)
-    return [
-        views.Benchmark(
-            **_run_on_data(row, led),
-            trainings=[
-                views.Training.model_validate(training, from_attributes=True)
-                for training in trainings_of(db, row.id)
-            ],
+
+    def benchmark(row: BenchmarkRow) -> views.Benchmark:
+        trainings = trainings_of(db, row.id)
+        done = sum(t.step / (t.total_steps or 1) for t in trainings) / (len(trainings) + 1)
+        return views.Benchmark(
+            **_run_on_data(row, led, done),
+            trainings=[views.Training.model_validate(t, from_attributes=True) for t in trainings],
             report=f"/v1/benchmarks/{row.id}/report" if row.state == State.COMPLETED else None,
         )
-        for row in rows
-    ]
+
+    return list(map(benchmark, rows))
 
 
 def pareto(

@@ -89,6 +89,8 @@ class Run(BaseModel):
     reason: str | None
     created: datetime
     elapsed: float = Field(description="Seconds of the budget that are spent")
+    progress: float = Field(description="An estimate, from 0 to 1")
+    seconds_left: float | None = Field(description="An estimate, once there is one")
 
 
 class Failure(BaseModel):
@@ -147,3 +149,37 @@ class Pareto(BaseModel):
 class TuningPareto(Pareto):
     study_trade_offs: dict[str, TradeOff]
     mean_trade_off: TradeOff | None
+
+
+class Service(BaseModel):
+    version: str
+    architectures: list[str]
+    coordinator: bool = Field(description="Whether one leads")
+    workers: int
+    busy: int
+
+
+class Trajectories(BaseModel):
+    labels: list[str]
+    times: list[list[float]] = Field(description="For each trajectory; 200 at most")
+    states: list[list[list[float]]] = Field(description="By quantity, trajectory and time")
+
+
+class Predictions(Trajectories):
+    time_unit: str | None
+    predicted: list[list[list[float | None]]] = Field(description="From the first row")
+
+
+class Points(BaseModel):
+    """A study's complete trials, in the order of their completion."""
+
+    study_id: int
+    number: list[int]
+    lae99: list[float]
+    latency: list[float]
+
+
+class Cause(BaseModel):
+    study_id: int
+    reason: str
+    count: int

@@ -10,9 +10,11 @@ from functools import partial
 import numpy as np
 
 from codes_core.data.dataset import Split
+from codes_core.data.hdf5 import read_dataset
 from codes_core.data.options import DataOptions
 from codes_core.data.writing import FEWEST_TRAJECTORIES, deal, write_dataset
 from codes_core.files import write_file
+from codes_core.generation.active import POOL
 from codes_core.generation.sampling import Sampler
 from codes_core.generation.solving import Solve, chunk_size
 from codes_core.generation.spec import GenerationSpec
@@ -52,12 +54,16 @@ class GenerationRun(Run):
         return self._left
 
     def _draw(self) -> Iterator[tuple[int, Solve]]:
-        sampler = Sampler(self.spec)
-        for number, first in enumerate(range(0, self.spec.trajectories, self._size)):
-            yield (
-                number,
-                Solve(self.spec, *sampler.take(min(self._size, self.spec.trajectories - first))),
-            )
+        # The salt keeps an addition from drawing its dataset's own validation and test states.
+        spec, sampler = self.spec, Sampler(self.spec, salt=self.row.base or "")
+        model = (
+            self.db.artifacts.uploaded_model(spec.active.model).read_bytes()
+            if spec.active
+            else None
+        )
+        for number, first in enumerate(range(0, spec.trajectories, self._size)):
+            count = min(self._size, spec.trajectories - first) * (POOL if model else 1)
+            yield number, Solve(spec, *sampler.take(count), model)
 
     def next_job(self, devices: Devices) -> Job | None:
         found = self._again.popleft() if self._again else next(self._tasks, None)
@@ -108,14 +114,21 @@ class GenerationRun(Run):
             )
 
     def _register(self) -> dict[str, object]:
+        spec, roles, kept = self.spec, deal(self.row.solved, self.spec.seed), list[Split]()
+        if self.row.base is not None:
+            base = read_dataset(self.db.artifacts.dataset(self.row.base))
+            kept = [base.train, base.validation, base.test]
+            roles = np.repeat([0, 1, 2, 0], [*map(len, kept), self.row.solved])
+
         def parts() -> Iterator[Split]:
+            for split in kept:
+                yield from (split[i : i + self._size] for i in range(0, len(split), self._size))
             for number in range(self._chunks):
                 with np.load(self.db.artifacts.chunk(self.row.id, number)) as chunk:
                     yield Split(chunk["states"], chunk["params"])
 
-        spec, scratch = self.spec, self.db.artifacts.new_upload()
+        scratch = self.db.artifacts.new_upload()
         try:
-            roles = deal(self.row.solved, spec.seed)
             write_dataset(scratch, spec.describe(), spec.times.grid, roles, parts())
             return add_dataset(self.db, self.row.name, scratch).summary
         finally:

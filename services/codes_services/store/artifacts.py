@@ -35,6 +35,9 @@ class Artifacts:
                     path.unlink()
         return self.datasets / f".{uuid.uuid4().hex}.upload"
 
+    def uploaded_model(self, digest: str) -> Path:
+        return self.root / "models" / f"{digest}.safetensors"
+
     def checkpoint(self, run_id: str, study_id: int, number: int) -> Path:
         return self._folder(run_id) / f"{study_id}-{number}.checkpoint"
 

@@ -1,11 +1,20 @@
-"""Creating generations."""
+"""Creating generations, and keeping the models that steer some."""
 
 from __future__ import annotations
 
+import hashlib
+from typing import Any
+
+import numpy as np
+
 from codes_core.data import DEMO_NAME
+from codes_core.data.hdf5 import first_trajectories
 from codes_core.errors import InputError
-from codes_core.generation.spec import GenerationSpec
+from codes_core.files import write_file
+from codes_core.generation.spec import Active, GenerationSpec
 from codes_services.store.database import Database
+from codes_services.store.datasets import find_dataset
+from codes_services.store.errors import NotFound
 from codes_services.store.runs import check_room, new_run, save
 from codes_services.store.tables import GenerationRow
 
@@ -20,9 +29,46 @@ def create_generation(db: Database, spec: GenerationSpec, may_name_code: bool) -
         raise InputError(f"'{DEMO_NAME}' is the bundled dataset; choose another name", "name")
     check_room(db)
     state, _ = Sampler(spec).take(1)
-    size = spec.trajectories * 4 * (spec.times.count * state.size + len(spec.parameters))
-    if size > (limit := db.settings.max_dataset_size) - 8 * spec.times.count:
+    base = _base(db, spec, spec.active) if spec.active else None
+    count = spec.trajectories + (sum(base["trajectories"].values()) if base else 0)
+    size = count * 4 * (spec.times.count * state.size + len(spec.parameters)) + 8 * spec.times.count
+    if size > (limit := db.settings.max_dataset_size):
         cause = f"they would take {size / 2**30:.3g} GiB; the limit is {limit / 2**30:.3g} GiB"
         raise InputError(cause, "trajectories")
-    save(db, row := new_run(GenerationRow, spec, {}))
+    row = new_run(GenerationRow, spec, {})
+    row.base = base and base["digest"]
+    save(db, row)
     return row
+
+
+def _base(db: Database, spec: GenerationSpec, active: Active) -> Any:
+    """The summary of the dataset to add to, which must fit the spec, as the model must."""
+    from codes_core import load
+
+    summary, about = find_dataset(db, active.dataset).summary, spec.describe()
+    if not (path := db.artifacts.uploaded_model(active.model)).is_file():
+        raise NotFound("no model of this digest was uploaded", "active.model")
+    for field, theirs in (("dataset", summary), ("model", load(path).about.model_dump())):
+        for key in ("labels", "parameter_names", "time_unit"):
+            if theirs[key] != getattr(about, key):
+                cause = f"it has the {key} {theirs[key]}, and the spec {getattr(about, key)}"
+                raise InputError(cause, f"active.{field}")
+    times = first_trajectories(db.artifacts.dataset(summary["digest"]), "train", 1).times
+    assert times is not None
+    same = times.size == spec.times.count and np.allclose(times, spec.times.grid, atol=0)
+    if summary.get("own_times") or not same:
+        raise InputError("its times are not the spec's", "active.dataset")
+    return summary
+
+
+def add_model(db: Database, content: bytes) -> str:
+    from codes_core.model_file import parse_model
+
+    try:
+        has_guard = parse_model(content).guard is not None
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"a damaged model file: {error}", "body") from None
+    if not has_guard:
+        raise InputError("this model has no guard, and so no uncertainty", "body")
+    write_file(db.artifacts.uploaded_model(digest := hashlib.sha256(content).hexdigest()), content)
+    return digest

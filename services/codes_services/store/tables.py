@@ -106,6 +106,7 @@ class GenerationRow(RunRow):
     __tablename__ = "codes_generations"
     kind = "generation"
 
+    base: Mapped[str | None]  # the digest of the dataset that it adds to
     solved: Mapped[int] = mapped_column(default=0)
     failures: Mapped[dict[str, Any]] = mapped_column(default=dict)  # a count and a state, by cause
 

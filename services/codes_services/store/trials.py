@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import and_, false, func, or_, select
 
@@ -61,6 +61,15 @@ def scores(db: Database, study_ids: Collection[int]) -> list[Score]:
     )
     with db.engine.connect() as connection:
         return list(map(Score._make, connection.execute(query).all()))
+
+
+def causes(db: Database, study_ids: Collection[int]) -> Sequence[Any]:
+    """Of failed trials: a study's id, a reason and a count."""
+    groups = (TrialRow.study_id, TrialRow.reason)
+    failed = (TrialRow.study_id.in_(study_ids), TrialRow.state == TrialState.FAILED)
+    query = select(*groups, func.count()).where(*failed).group_by(*groups)
+    with db.engine.connect() as connection:
+        return connection.execute(query.order_by(func.count().desc()).limit(20)).all()
 
 
 def tallies(db: Database, study_ids: Collection[int]) -> dict[int, Tally]:

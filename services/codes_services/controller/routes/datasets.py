@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
 from codes_core.data import NAME_PATTERN
-from codes_services.controller import views
-from codes_services.controller.dependencies import Db
+from codes_services.controller import curves, views
+from codes_services.controller.dependencies import Count, Db
 from codes_services.store.datasets import add_dataset, find_dataset, list_datasets
 from codes_services.store.tables import DatasetRow
 
@@ -19,13 +19,14 @@ router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 Name = Annotated[str, Path(pattern=NAME_PATTERN, max_length=100)]
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+FILE_BODY = {"requestBody": {"required": True, "content": _FILE}}
 
 
 def _view(row: DatasetRow) -> views.Dataset:
     return views.Dataset(name=row.name, **row.summary)
 
 
-@router.put("/{name}", openapi_extra={"requestBody": {"required": True, "content": _FILE}})
+@router.put("/{name}", openapi_extra=FILE_BODY)
 async def upload(db: Db, name: Name, request: Request) -> views.Dataset:
     """Register the HDF5 file in the body. Tunings of an earlier file of that name keep theirs."""
     scratch = db.artifacts.new_upload()
@@ -48,6 +49,13 @@ def index(db: Db) -> list[views.Dataset]:
 def show(db: Db, name: Name) -> views.Dataset:
     """One dataset's shapes, names and units."""
     return _view(find_dataset(db, name))
+
+
+@router.get("/{name}/trajectories")
+def trajectories(db: Db, name: Name, count: Count = 8) -> views.Trajectories:
+    """The first of the training split, for plots."""
+    row = find_dataset(db, name)
+    return curves.trajectories(db.artifacts.dataset(row.digest), row.summary["labels"], count)
 
 
 @router.get("/{name}/file", response_class=FileResponse, responses={200: {"content": _FILE}})

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
+from codes_core.surrogates.registry import architecture_names
+from codes_services.controller import views
 from codes_services.controller.dependencies import Db
 from codes_services.store.status import count_by_state, live_status
 from codes_services.store.tables import (
@@ -32,6 +34,19 @@ def ready(db: Db) -> dict[str, str | bool | int]:
     status = live_status(db)
     workers = status.workers if status else 0
     return {"status": "ok", "coordinator": status is not None, "workers": workers}
+
+
+@router.get("/v1/service")
+def service(db: Db, request: Request) -> views.Service:
+    """Its release, its architectures and its workers."""
+    status = live_status(db)
+    return views.Service(
+        version=request.app.version,
+        architectures=architecture_names(),
+        coordinator=status is not None,
+        workers=status.workers if status else 0,
+        busy=status.busy if status else 0,
+    )
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

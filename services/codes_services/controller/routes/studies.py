@@ -5,17 +5,18 @@ from __future__ import annotations
 from pathlib import Path as FilePath
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Query
-from fastapi.responses import FileResponse, Response
+from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi.responses import FileResponse, RedirectResponse, Response
 
 from codes_core.export.spec import ExportSpec
 from codes_core.search.hypervolume import Hypervolume, hypervolume
-from codes_services.controller import exports, present, views
-from codes_services.controller.dependencies import LARGEST_ID, Db, StoredStudy, Wanted
+from codes_services.controller import curves, exports, present, views
+from codes_services.controller.dependencies import LARGEST_ID, Count, Db, StoredStudy, Wanted
 from codes_services.store.database import Database
 from codes_services.store.errors import NotFound
 from codes_services.store.tables import TrialState
 from codes_services.store.trials import find_trials, page_of_trials, scores
+from codes_services.store.tunings import find_tuning
 
 router = APIRouter(prefix="/v1/studies/{id}", tags=["studies"])
 
@@ -83,6 +84,27 @@ def model(path: TrialModel) -> FileResponse:
 def export(path: TrialModel, spec: Annotated[ExportSpec, Query()]) -> Response:
     """That model as standalone code, with its card. It takes some seconds."""
     return export_file(path, spec)
+
+
+@router.get("/trials/{number}/predictions")
+def predictions(
+    db: Db, study: StoredStudy, path: TrialModel, count: Count = 4
+) -> views.Predictions:
+    """That model's, beside the first trajectories of the validation split."""
+    digest = find_tuning(db, study.tuning_id).dataset["digest"]
+    return curves.predictions(db.artifacts.dataset(digest), path, count)
+
+
+@router.get("/dashboard", response_class=RedirectResponse)
+def dashboard(db: Db, study: StoredStudy, request: Request) -> RedirectResponse:
+    """Leads to the study in optuna-dashboard."""
+    try:
+        number = db.optuna_storage.get_study_id_from_name(study.name)
+    except KeyError:
+        raise NotFound(f"study {study.id} has not begun", "id") from None
+    beside = request.base_url.replace(port=db.settings.dashboard_port)
+    where = (db.settings.dashboard_url or str(beside)).rstrip("/")
+    return RedirectResponse(f"{where}/dashboard/studies/{number}")
 
 
 @router.get("/pareto")

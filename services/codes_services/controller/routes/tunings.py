@@ -27,7 +27,7 @@ from codes_services.store.datasets import find_dataset, prepared
 from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.runs import admit
 from codes_services.store.tables import ACTIVE, TuningRow
-from codes_services.store.trials import Score, scores
+from codes_services.store.trials import Score, causes, scores
 from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning, studies_of
 
 router = APIRouter(prefix="/v1/tunings", tags=["tunings"])
@@ -60,6 +60,25 @@ def extend(db: Db, tuning: StoredTuning, more: Extension) -> views.Tuning:
 def pareto(db: Db, tuning: StoredTuning, bounds: Wanted) -> views.TuningPareto:
     """The front across all architectures."""
     return present.tuning_pareto(db, tuning, bounds)
+
+
+@router.get("/{id}/points")
+def points(db: Db, tuning: StoredTuning) -> list[views.Points]:
+    """The objectives of every complete trial, and nothing else of them."""
+    ids = [study.id for study in studies_of(db, tuning.id)]
+    columns = {study: list(zip(*scores(db, [study]), strict=True)) for study in ids}
+    return [
+        views.Points(study_id=study, **dict(zip(Score._fields[1:], found[1:], strict=True)))
+        for study, found in columns.items()
+        if found
+    ]
+
+
+@router.get("/{id}/failures")
+def failures(db: Db, tuning: StoredTuning) -> list[views.Cause]:
+    """Why trials failed: the twenty commonest causes."""
+    found = causes(db, [study.id for study in studies_of(db, tuning.id)])
+    return [views.Cause(study_id=study, reason=reason, count=n) for study, reason, n in found]
 
 
 @router.get("/{id}/model", response_class=FileResponse, responses=MODEL_RESPONSE)

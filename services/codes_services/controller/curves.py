@@ -1,0 +1,53 @@
+"""Trajectories for plots: a few, at a few hundred times and some tens of quantities."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from codes_core import load
+from codes_core.data.dataset import Split
+from codes_core.data.hdf5 import first_trajectories
+from codes_core.errors import Diverged
+from codes_services.controller import views
+
+_MOST_TIMES, _MOST_QUANTITIES = 200, 100
+
+
+def _rows(split: Split) -> np.ndarray:
+    count = split.states.shape[1]
+    return np.linspace(0, count - 1, min(count, _MOST_TIMES)).round().astype(int)
+
+
+def _by_quantity(states: np.ndarray) -> Any:
+    values = np.moveaxis(states, 2, 0)[:_MOST_QUANTITIES]
+    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+
+
+def _truth(split: Split, labels: list[str]) -> dict[str, Any]:
+    assert split.times is not None
+    return {
+        "labels": labels[:_MOST_QUANTITIES],
+        "times": split.times[:, _rows(split)].tolist(),
+        "states": _by_quantity(split.states[:, _rows(split)]),
+    }
+
+
+def trajectories(dataset: Path, labels: list[str], count: int) -> views.Trajectories:
+    return views.Trajectories(**_truth(first_trajectories(dataset, "train", count), labels))
+
+
+def predictions(dataset: Path, model_file: Path, count: int) -> views.Predictions:
+    model, split = load(model_file), first_trajectories(dataset, "validation", count)
+    dts = split.elapsed(np.empty(0))[:, _rows(split)]
+    state, params = (np.repeat(x, dts.shape[1], axis=0) for x in (split.states[:, 0], split.params))
+    try:
+        after = model.assess(state, dts.ravel(), params).state
+    except Diverged:
+        after = np.full(state.shape, np.nan)
+    predicted = _by_quantity(after.reshape(*dts.shape, -1))
+    return views.Predictions(
+        **_truth(split, model.labels), time_unit=model.time_unit, predicted=predicted
+    )

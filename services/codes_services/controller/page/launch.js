@@ -1,0 +1,76 @@
+// Picking or uploading a dataset, looking at it, and launching a tuning.
+
+import { get, post, put } from "./api.js";
+import { acting, field, fill, h, number, options, report } from "./dom.js";
+import { canvas, drawTrajectories } from "./plots.js";
+
+export async function showLaunch(view) {
+  const service = await get("/service");
+  const about = h("p", { class: "faint" });
+  const plot = canvas("Trajectories of the training split");
+  const dataset = h("select", { name: "dataset", onchange: () => pick().catch(report) });
+  const quantity = h("select", { onchange: () => redraw() });
+  let redraw = () => {};
+
+  async function list(chosen) {
+    fill(dataset, options((await get("/datasets")).map(({ name }) => name)));
+    dataset.value = chosen;
+    await pick();
+  }
+
+  async function pick() {
+    const name = dataset.value;
+    const [summary, data] = await Promise.all([get(`/datasets/${name}`), get(`/datasets/${name}/trajectories`)]);
+    if (name !== dataset.value) return;
+    const counts = Object.entries(summary.trajectories).map(([role, count]) => `${number(count)} ${role}`);
+    fill(about, `Trajectories: ${counts.join(", ")}. Each has ${summary.n_timesteps} times and ${summary.n_quantities} quantities`,
+      summary.n_parameters > 0 && `, under ${summary.parameter_names.join(", ")}`, ".");
+    fill(quantity, options(data.labels, [...data.labels.keys()]));
+    redraw = () => drawTrajectories(plot, data, +quantity.value, summary.time_unit);
+    redraw();
+  }
+
+  async function upload({ target }) {
+    const [file] = target.files;
+    if (!file) return;
+    const stem = file.name.replace(/\.[^.]*$/, "").replace(/[^\w.]+/g, "-").replace(/^[^a-z0-9]+/i, "").slice(0, 80) || "dataset";
+    const taken = new Set([...dataset.options].map(({ value }) => value));
+    let name = stem;
+    for (let copy = 2; taken.has(name); copy++) name = `${stem}-${copy}`; // it must replace no other
+    fill(about, `Uploading ${file.name}…`);
+    try {
+      await put(`/datasets/${name}`, file);
+    } catch (error) {
+      name = dataset.value;
+      report(error);
+    }
+    target.value = "";
+    await list(name);
+  }
+
+  async function launch({ target }) {
+    const form = new FormData(target);
+    const fields = Object.fromEntries([...form].filter(([, value]) => value.trim()));
+    const tuning = await post("/tunings", { ...fields, architectures: form.getAll("architectures") });
+    location.hash = `#/tunings/${tuning.id}`;
+  }
+
+  const input = (name, placeholder, value) => h("input", { name, placeholder, value, size: 14 });
+  document.title = "New tuning · codes-hpo";
+  view.append(h("h1", null, "New tuning"), h("form", { onsubmit: acting(launch) },
+    h("div", { class: "row" },
+      field("Dataset", dataset),
+      field("Or upload one (HDF5)", h("input", { type: "file", onchange: acting(upload) })),
+      field("Quantity to show", quantity)),
+    about, plot,
+    h("fieldset", null, h("legend", null, "Architectures"), service.architectures.map((value) =>
+      h("label", null, h("input", { type: "checkbox", name: "architectures", value, checked: true }), value))),
+    h("div", { class: "row" },
+      field("Name", input("name", "the dataset's")),
+      field("Time budget", input("budget", "90s, 10m, 2h", "5m")),
+      field("Trials per architecture", input("trials", "as many as fit")),
+      field("Largest error (LAE99)", input("max_error", "any")),
+      field("Longest time per cell", input("max_latency", "any, or 2us")),
+      h("button", { class: "primary" }, "Launch"))));
+  await list("demo");
+}
