@@ -92,6 +92,7 @@ services:
     environment:
       <<: [*token, *database]
       CODES_RAY_ADDRESS: head:6379
+      CODES_DASHBOARD_PORT: ${CODES_DASHBOARD_PORT:-8080}
       CODES_MAX_DATASET_SIZE: ${CODES_MAX_DATASET_SIZE:-}
       CODES_SEGMENT_TIME: ${CODES_SEGMENT_TIME:-}
     networks: [published, database, ray]

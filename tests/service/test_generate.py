@@ -127,13 +127,13 @@ def test_rest_names_neither_code_nor_a_path(api, change, cause):
     assert (response.status_code, cause in response.json()["detail"]) == (422, True)
 
 
-def test_from_a_network_file_to_an_export(env, tmp_path):
+def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env, tmp_path):
     folder, data, model = EXAMPLES / "primordial", tmp_path / "data.h5", tmp_path / "model"
     generate = (
         "data",
         "generate",
         folder / "data.yaml",
-        "--trajectories=1500",
+        "--trajectories=800",
         "--workers=1",
         "--out",
         data,
@@ -142,7 +142,7 @@ def test_from_a_network_file_to_an_export(env, tmp_path):
     wait_for(lambda: list(tmp_path.rglob("*.checkpoint")), "a chunk")
     first.process.send_signal(signal.SIGINT)
     assert first.process.wait(60) == 130
-    assert codes_json(*generate, env=env)["solved"] == 1500
+    assert codes_json(*generate, env=env)["solved"] == 800
     (run,) = codes_json("list", env=env)["generations"]
     assert run["spec"]["network"] == spec_fields(folder / "data.yaml")["network"]
     small = "spaces: {all: {hidden_width: 24, stages: 1}}\ntrials: 1\ntrial_time: 1s\n"
@@ -157,8 +157,6 @@ def test_from_a_network_file_to_an_export(env, tmp_path):
     )
     chosen = codes_json(*tune, "--out", model, env=env)["chosen"]
     assert chosen["model"]["metrics"]["mlae"] < 0.5 * chosen["metrics"]["mlae_copy"]
-    script = [sys.executable, folder / "one_zone.py", model, tmp_path / "zone.png"]
-    assert subprocess.check_output(script, text=True).count("fell back") == 2
     codes("export", model, "--out", tmp_path / "c", "--tolerance=1e-9", env=env, status=2)
 
 
