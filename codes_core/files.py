@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from codes_core.errors import InputError
 
 
@@ -32,6 +30,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a YAML 1.2 (or JSON) mapping. In YAML 1.2, `1e-5` is a number."""
+    from ruamel.yaml import YAML, YAMLError
+
     require_file(path)
     try:
         content = YAML(typ="safe", pure=True).load(path)

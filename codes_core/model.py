@@ -206,7 +206,7 @@ class Model(nn.Module):
         """`assess`, with each untrusted row solved by `network` in its place."""
         found, cells = self.assess(state, dt, params, **level), self._rows(state, dt, params)
         rows = ~found.trusted
-        np.atleast_2d(found.state)[rows] = solve_as(self.about, network, *(x[rows] for x in cells))
+        np.atleast_2d(found.state)[rows] = solve_as(self, network, *(x[rows] for x in cells))
         return found
 
     def guarded(self, level: Level) -> GuardedStep:

@@ -66,6 +66,7 @@ class Scope:
         self._indices = {f"idx_{index_name(s).lower()}": j + 1 for j, s in enumerate(species)}
         self._indices["idx_tgas"] = 0
         self.names: ChainMap[str, Value] = ChainMap({"tgas": now[0]})
+        self.used: set[str] = set()
         self.rates: list[Value] = []  # what `k(i)` gives
         for name, text in helpers.VARIABLES.items():
             self.names[name] = self.parse(text)
@@ -103,6 +104,7 @@ class Scope:
             return term
         if term not in self.names:
             raise InputError(unknown("variable", term, self.names))
+        self.used.add(term)
         return self.names[term]
 
     # One for each rule of the grammar

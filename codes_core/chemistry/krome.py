@@ -18,6 +18,7 @@ _MARKERS = (
     *("cr_start", "cr_begin", "cr_stop", "cr_end"),
 )
 _LIMIT = re.compile(r"(<=|>=|<|>|\.[lg][et]\.)?(.+)", re.IGNORECASE | re.DOTALL)
+_RELATIONS = {"tmin": (">=", ">", ".ge.", ".gt."), "tmax": ("<", "<=", ".lt.", ".le.")}
 _NAME = re.compile(r"[a-z][a-z0-9_]*")
 
 
@@ -26,7 +27,7 @@ class Reaction(NamedTuple):
     reactants: list[str]
     products: list[str]
     rate: str
-    conditions: list[str]
+    limits: list[tuple[str, str]]  # of the temperature: a relation and a value, the lower first
 
     def __str__(self) -> str:
         return f"{' + '.join(self.reactants)} -> {' + '.join(self.products)}"
@@ -95,12 +96,12 @@ def _reaction(number: int, line: str, columns: list[str]) -> Reaction:
         ]
         for side in "rp"
     )
-    conditions = [
-        _condition(cell, ">=" if column == "tmin" else "<")
-        for column, cell in pairs
-        if column in ("tmin", "tmax") and cell.upper() not in ("", "NONE", "N/A")
+    limits = [
+        _limit(cell, relations)
+        for column, relations in _RELATIONS.items()
+        if (cell := dict(pairs).get(column, "")).upper() not in ("", "NONE", "N/A")
     ]
-    reaction = Reaction(number, reactants, products, cells[-1], conditions)
+    reaction = Reaction(number, reactants, products, cells[-1], limits)
     if not reactants:
         raise InputError("it has no reactant")
     balance: Counter[str] = Counter()
@@ -119,9 +120,11 @@ def _species(cell: str) -> str:
     return label
 
 
-def _condition(cell: str, default: str) -> str:
-    relation, limit = _LIMIT.fullmatch(cell).groups()  # type: ignore[union-attr]
-    return f"Tgas {relation or default} ({limit})"
+def _limit(cell: str, relations: tuple[str, ...]) -> tuple[str, str]:
+    relation, limit = _LIMIT.fullmatch(cell.lower()).groups()  # type: ignore[union-attr]
+    if relation not in (None, *relations):
+        raise InputError(f"the limit {cell[:40]} points the wrong way for its column")
+    return relation or relations[0], limit
 
 
 def in_usual_order(reactions: list[Reaction]) -> list[str]:

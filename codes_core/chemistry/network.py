@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -26,7 +27,10 @@ from codes_core.errors import InputError, SolverFailed, unknown
 
 RTOL, ATOL = 1e-6, 1e-26
 MAX_SPECIES = 2000
+_SLACK, _NEGATIVE = 10, -1
 _CAUSES = {
+    _NEGATIVE: "a density fell below zero, as under a negative rate",
+    integrator.BAD_RATE: "on the way, a rate is not finite",
     integrator.STEP_TOO_SMALL: "the solver's step fell to nothing",
     integrator.TOO_MANY_STEPS: f"the solver took {integrator.MAX_STEPS:,} steps",
 }
@@ -57,11 +61,7 @@ class Network:
             given[checked_name(name)] = scope.tape.literal(_number(name, value))
         if len(given) != len(parameter_names) + len(variables or {}):
             raise InputError("two variables or parameters have one name, apart from letter case")
-        declared = [
-            line.name for line in lines if isinstance(line, Variable) and line.value is None
-        ]
-        for name in given.keys() - declared if thermal is None else ():
-            raise InputError(unknown("variable", name, declared or ["none: it has no @common"]))
+        self.is_isothermal = thermal is None
         self._places: list[str] = []
         fluxes = []
         for line in lines:
@@ -72,18 +72,29 @@ class Network:
                 elif line.value is not None:
                     scope.names[line.name] = scope.parse(line.value)
                 elif line.name not in given:
-                    raise InputError(f"give the variable {line.name} a value")
+                    others = f"; there are values for {', '.join(given)}" * bool(given)
+                    raise InputError(f"give the variable {line.name} a value{others}")
                 else:
                     scope.names[line.name] = given[line.name]
         scope.names.update(given)
         scope.rates = [flux[0] for flux in fluxes]
         fluxes += self._thermal(scope, thermal) if thermal else []
+        used = {x.name for x in lines if isinstance(x, Variable) and x.value is None} | scope.used
+        for name in given.keys() - used:
+            raise InputError(f"nothing uses {name}: {unknown('variable', name, sorted(used))}")
         self._system = self._compile(scope, fluxes, first_parameter)
 
     def _reaction(self, scope: Scope, reaction: Reaction) -> Flux:
         rate = scope.parse(reaction.rate)
-        for condition in reaction.conditions:
-            rate = scope.tape.apply(Op.MERGE, rate, scope.tape.literal(0.0), scope.parse(condition))
+        ends = [scope.parse(limit).number for _, limit in reaction.limits]
+        if len(ends) == 2 and None not in ends and ends[0] >= ends[1]:  # type: ignore[operator]
+            cause = (
+                "Tmin is not below Tmax, so this rate never applies"  # KROME's own files have such
+            )
+            warnings.warn(f"line {reaction.line} ({reaction}): {cause}", stacklevel=5)
+        for relation, limit in reaction.limits:
+            applies = scope.parse(f"Tgas {relation} ({limit})")
+            rate = scope.tape.apply(Op.MERGE, rate, scope.tape.literal(0.0), applies)
         reactants = list(map(self.labels.index, reaction.reactants))
         changes = Counter(map(self.labels.index, reaction.products))
         changes.subtract(reactants)
@@ -173,16 +184,25 @@ class Network:
         found, ends = integrator.integrate(
             self._system, states, grid, parameters, float(rtol), float(atol)
         )
+        # Within the tolerance, what is below zero is zero.
+        allowed = _SLACK * (atol + rtol * states[:, 1:].sum(axis=1))
+        ends[(ends == integrator.SOLVED) & (found.min(axis=(1, 2)) < -allowed)] = _NEGATIVE
         found[ends != integrator.SOLVED] = math.nan
         causes = {
-            row: _CAUSES.get(ends[row]) or self._bad_rate(states[[row]], parameters[[row]])
+            row: self._bad_rate(states[[row]], parameters[[row]]) or _CAUSES[ends[row]]
             for row in np.flatnonzero(ends).tolist()
         }
-        return np.maximum(found, 0, out=found), causes  # what is below zero is within `atol` of it
+        return np.maximum(found, 0, out=found), causes
 
-    def _bad_rate(self, state: np.ndarray, params: np.ndarray) -> str:
-        bad = ~np.isfinite(kinetics.coefficients(self._system, state, params)[0])
-        return f"{self._places[bad.argmax()] if bad.any() else 'on the way, a rate'} is not finite"
+    def _bad_rate(self, state: np.ndarray, params: np.ndarray) -> str | None:
+        rates = kinetics.coefficients(self._system, state, params)[0]
+        for bad, fault in (
+            (~np.isfinite(rates), "not finite"),
+            (rates[: len(self.reactions)] < 0, "negative"),
+        ):
+            if bad.any():
+                return f"the rate of {self._places[bad.argmax()]} is {fault}"
+        return None
 
 
 def _number(name: str, value: float) -> float:

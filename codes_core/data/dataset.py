@@ -71,6 +71,7 @@ class Dataset:
         return replace(self, test=self.test[np.arange(0)])
 
     def summary(self) -> dict[str, Any]:
+        times = self.times if self.train.times is None else self.train.times
         return self.about.model_dump() | {
             "trajectories": {
                 "train": len(self.train),
@@ -81,7 +82,7 @@ class Dataset:
             "n_quantities": len(self.about.labels),
             "n_parameters": len(self.about.parameter_names),
             "own_times": self.train.times is not None,
-            "time_range": [float(self.times[0]), float(self.times[-1])],
+            "time_range": [float(times.min()), float(times.max())],
         }
 
 

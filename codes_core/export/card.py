@@ -53,6 +53,9 @@ def describe(model: Model, spec: ExportSpec, speed: Json) -> Json:
         "config": model.config.model_dump(),
         "dataset_sha256": model.about.digest,
         "columns": describe_columns(model.about, model.transforms),
+        "conserves": list(model.transforms.invariants)
+        if getattr(model.config, "conserve", False)
+        else [],
         "temperature": model.about.temperature,
         "time_unit": model.time_unit,
         "seconds_per_time_unit": seconds_in(model.time_unit),

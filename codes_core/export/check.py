@@ -64,6 +64,7 @@ def check(step: GuardedStep, target: Target) -> dict[str, Any]:
     if len(densities):
         state[-32:][np.arange(32), densities[state[-32:, densities].argmin(axis=1)]] = 0
         state[-33, densities[0]] *= -1
+    dt[-16:] *= np.geomspace(1e-2, 1e-10, 16)
     state[-34, 0], dt[-35], dt[-36], dt[-37] = math.nan, -1, 0, model.max_dt
     with torch.inference_mode():
         after, _, uncertainty, trusted = (x.numpy() for x in step(*map(model.tensor, cells)))

@@ -106,6 +106,8 @@ class GenerationSpec(Record):
             raise InputError("give either a network or a solver")
         if self.solver and (not self.labels or self.thermal or self.variables):
             raise InputError("a solver needs labels, and takes neither thermal nor variables")
+        if self.active and self.name == self.active.dataset:
+            raise InputError("an addition is a copy, and needs a name of its own")
         if self.network and self.labels:
             raise InputError("a network has its own labels")
         if self.network and seconds_in(self.times.unit) is None:

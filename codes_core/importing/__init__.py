@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from codes_core.data.dataset import Dataset, Description, Split, find_temperature
 from codes_core.data.hdf5 import read_dataset
+from codes_core.data.units import seconds_in
 from codes_core.data.writing import deal, write_dataset
 from codes_core.errors import InputError
 from codes_core.files import replacing, require_file
@@ -20,7 +22,7 @@ from codes_core.importing.hints import Hints, find
 from codes_core.importing.tables import read_tables
 
 _AT_ONCE = 4096
-_FEWEST_GROUPS = 10  # of logged pairs; with fewer, the pairs themselves are dealt
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def import_files(paths: Sequence[Path], out: Path, hints: Hints) -> Dataset:
@@ -38,14 +40,10 @@ def import_files(paths: Sequence[Path], out: Path, hints: Hints) -> Dataset:
     except (OSError, EOFError, ValueError, TypeError, csv.Error, zipfile.BadZipFile) as error:
         raise InputError(f"cannot read {', '.join(map(str, paths[:3]))}: {error}") from None
     count, times = len(found.states), np.atleast_2d(found.times).astype(float)
-    own = None if (times == times[0]).all() and (np.diff(times[0]) > 0).all() else times
-    whole = Split(
-        found.states,
-        found.params,
-        None if own is None else np.broadcast_to(own, (count, own.shape[1])),
-    )
-    grouped = found.groups is not None and found.groups.max() + 1 >= _FEWEST_GROUPS
-    groups = found.groups if found.groups is not None and grouped else np.arange(count)
+    is_shared = (times == times[0]).all() and (np.diff(times[0]) > 0).all()
+    own = None if is_shared else np.broadcast_to(times, found.states.shape[:2])
+    whole = Split(found.states, found.params, own)
+    groups = np.arange(count) if found.groups is None else pd.factorize(found.groups)[0]
     roles = deal(int(groups.max()) + 1, hints.seed)[groups]
     with replacing(out) as scratch:
         parts = (whole[first : first + _AT_ONCE] for first in range(0, count, _AT_ONCE))
@@ -56,23 +54,16 @@ def import_files(paths: Sequence[Path], out: Path, hints: Hints) -> Dataset:
 def _check(found: Found) -> None:
     if not found.states.size or found.states.shape[1] < 2:
         raise InputError(f"states of shape {found.states.shape} lack a quantity or a second time")
-    largest = float(np.finfo(np.float32).max)
-    for what, values, limit in (
-        ("state", found.states, largest),
-        ("parameter", found.params, largest),
-        ("time", np.atleast_2d(found.times), np.inf),
-    ):
-        for first in range(0, len(values), _AT_ONCE):
-            for index in np.argwhere(
-                ~(np.abs(values[first : first + _AT_ONCE], dtype=float) < limit)
-            )[:1]:
-                row, value = first + index[0], values[first:][tuple(index)]
-                raise InputError(
-                    f"trajectory {row}, counted from 0, has a {what} of {value:g}, "
-                    "which float32 cannot hold"
-                )
+    for what, values in (("state", found.states), ("parameter", found.params)):
+        ends = (
+            pick(values.reshape(len(values), -1), axis=1, initial=0) for pick in (np.min, np.max)
+        )
+        for row in np.flatnonzero(~(np.abs(list(ends), dtype=float) < _LARGEST).all(axis=0))[:1]:
+            cause = f"has a {what} that is NaN, infinite or too large for float32"
+            raise InputError(f"trajectory {row}, counted from 0, {cause}")
     times = np.atleast_2d(found.times).astype(float)
-    for row in np.flatnonzero((np.diff(times) < 0).any(axis=1) | (times[:, -1] <= times[:, 0]))[:1]:
+    rising = (np.diff(times) >= 0).all(axis=1) & (times[:, -1] > times[:, 0])
+    for row in np.flatnonzero(~rising)[:1]:
         raise InputError(f"the times of trajectory or pair {row}, counted from 0, do not rise")
 
 
@@ -84,6 +75,8 @@ def _describe(found: Found, hints: Hints) -> Description:
     ):
         if len(given) != values.shape[-1]:
             raise InputError(f"there are {len(given)} {what} for {values.shape[-1]} columns")
+    if len({seconds_in(unit) for unit in (hints.time_unit, found.time_unit)} - {None}) > 1:
+        raise InputError(f"the file's times are in {found.time_unit}", "--time-unit")
     typed = hints.temperature
     return Description(
         labels=labels,

@@ -49,17 +49,21 @@ def _load(path: Path) -> dict[str, Any]:
 class _Arrays:
     """Each is handed out once."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], ignored: list[str]) -> None:
         self.left: dict[str, np.ndarray] = {}
         for path in paths:
             if twice := self.left.keys() & (loaded := _load(path)).keys():
                 raise InputError(f"several files hold {min(twice)!r}; join them first")
             self.left |= loaded
         self.listing = ", ".join(f"{name} {array.shape}" for name, array in self.left.items())
+        for name in ignored:
+            del self.left[find(name, self.left, "ignore")]
 
     def take(self, role: str, typed: str | None = None) -> np.ndarray | None:
         usual = [x for x in self.left if re.fullmatch(_NAMES[role], x.split("/")[-1], re.I)]
-        usual = [x for x in usual if x.split("/")[-1] != "T"]  # that is a temperature
+        usual = [
+            x for x in usual if x.split("/")[-1] not in ("T", "P")
+        ]  # a temperature, a pressure
         name = find(typed, self.left, role) if typed else only(usual, f"the {role}", role)
         return None if name is None else self.left.pop(name)
 
@@ -74,43 +78,51 @@ class _Arrays:
 
 
 def read_arrays(paths: Sequence[Path], hints: Hints) -> Found:
-    arrays = _Arrays(paths)
-    labels, names = hints.labels or arrays.strings("labels"), arrays.strings("parameter_names")
-    unit = " ".join(arrays.strings("time_unit")) or None
-    params = arrays.take("parameters", (hints.parameters and hints.parameters[0]) or None)
-    after = arrays.take("later")
-    clock = arrays.take("time", hints.time) if after is None else arrays.take("dt", hints.dt)
-    if clock is None:
-        raise arrays.lacks(*(("times", "time") if after is None else ("steps", "dt")))
-    axes = 3 if after is None else 2
-    name = find(hints.states, arrays.left, "states") if hints.states else None
-    if name := name or only(arrays.with_axes(axes), "the states", "states"):
-        states = arrays.left.pop(name)
-    elif (apart := arrays.with_axes(2)) and len({arrays.left[x].shape for x in apart}) == 1:
-        states = np.stack([arrays.left.pop(x) for x in apart], axis=-1)  # one for each quantity
-        labels = hints.labels or [x.split("/")[-1] for x in apart]
+    arrays = _Arrays(paths, hints.ignore or [])
+    labels, unit = arrays.strings("labels"), " ".join(arrays.strings("time_unit")) or None
+    params, names = _parameters(arrays, hints)
+    if (after := arrays.take("later")) is None:
+        if (times := arrays.take("time", hints.time)) is None:
+            raise arrays.lacks("times", "time")
+        states, labels = _states(arrays, hints, 3, labels)
     else:
-        raise arrays.lacks("states (N, T, Q)", "states")
-    if states.ndim != axes or (
-        after is not None and (after.shape, clock.shape) != (states.shape, states.shape[:1])
-    ):
-        raise InputError(f"the shapes do not fit (N, T, Q), nor pairs of (N, Q): {arrays.listing}")
-    states, times = (states, clock) if after is None else as_pairs(states, clock, after)
+        if (dt := arrays.take("dt", hints.dt)) is None:
+            raise arrays.lacks("steps", "dt")
+        before, labels = _states(arrays, hints, 2, labels)
+        if (after.shape, dt.shape) != (before.shape, before.shape[:1]):
+            raise InputError(f"pairs need two arrays (N, Q) and steps (N), not {arrays.listing}")
+        states, times = as_pairs(before, dt, after)
     n, t, q = states.shape
-    if times.shape not in ((t,), (n, t)):
-        raise InputError(
-            f"times of shape {times.shape} do not fit states (N, T, Q) = {states.shape}"
-        )
-    if params is None:
-        # Leaving parameters out would fit different trajectories to the same inputs.
-        for name in arrays.with_axes(2) if hints.parameters is None else ():
-            if len(arrays.left[name]) == n:
-                raise InputError(
-                    f"is {name} the parameters? Give --parameters {name}, or --parameters none"
-                )
-        params = np.zeros((n, 0))
-    if params.ndim not in (1, 2) or len(params) != n:
-        raise InputError(f"parameters of shape {params.shape} do not fit {n} trajectories")
-    params = params[:, None] if params.ndim == 1 else params
-    names = names or [f"p{i}" for i in range(params.shape[1])]
+    params = np.zeros((n, 0)) if params is None else params
+    if times.shape not in ((t,), (n, t)) or params.ndim != 2 or len(params) != n:
+        raise InputError(f"states (N, T, Q) = {states.shape} do not fit the rest: {arrays.listing}")
+    # Leaving one out could fit different trajectories to the same inputs.
+    for name in (x for x in arrays.with_axes(1) + arrays.with_axes(2) if len(arrays.left[x]) == n):
+        raise InputError(f"{name} is not used; name it in --parameters or --ignore")
     return Found(states, times, params, labels or [f"q{i}" for i in range(q)], names, unit)
+
+
+def _parameters(arrays: _Arrays, hints: Hints) -> tuple[np.ndarray | None, list[str]]:
+    typed = [None] if hints.parameters is None else hints.parameters
+    found = {x: array for x in typed if (array := arrays.take("parameters", x)) is not None}
+    if not found:
+        return None, []
+    params = np.column_stack(list(found.values()))
+    own = [name for name, array in found.items() if name and array.ndim == 1]
+    numbered = own if len(own) == params.shape[1] else [f"p{i}" for i in range(params.shape[1])]
+    return params, arrays.strings("parameter_names") or numbered
+
+
+def _states(
+    arrays: _Arrays, hints: Hints, axes: int, labels: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    typed = hints.states and find(hints.states, arrays.left, "states")
+    if (name := typed or only(arrays.with_axes(axes), "the states", "states")) in arrays.with_axes(
+        axes
+    ):
+        return arrays.left.pop(str(name)), hints.labels or labels
+    apart = {x.split("/")[-1]: x for x in arrays.with_axes(axes - 1)}  # one for each quantity
+    if typed or len({arrays.left[x].shape for x in apart.values()}) != 1:
+        raise arrays.lacks(f"states with {axes} axes", "states")
+    labels = [find(x, apart, "labels") for x in hints.labels or apart]
+    return np.stack([arrays.left.pop(apart[x]) for x in labels], axis=-1), labels

@@ -53,6 +53,11 @@ class _Stage(NamedTuple):
     hidden: Tensor
 
 
+def _expm1(x: Tensor) -> Tensor:
+    """ONNX has none, and exp(x) - 1 in float32 would lose a tiny step."""
+    return (x / 2).tanh() * (x.exp() + 1)
+
+
 class Relaxation(Surrogate):
     """Each stage predicts a whole step, and the next one refines it, seeing where it led."""
 
@@ -90,9 +95,7 @@ class Relaxation(Surrogate):
     def _stages(self, state: Tensor, tau: Tensor, params: Tensor) -> list[_Stage]:
         level, features = self.abundances(state)
         log_dt = (
-            (self.codec.clock.dt(tau[:, None], torch.expm1) / self.reference_dt)
-            .clamp_min(1e-30)
-            .log()
+            (self.codec.clock.dt(tau[:, None], _expm1) / self.reference_dt).clamp_min(1e-30).log()
         )
         time = (tau[:, None] - 0.5) * 3.4  # like the other inputs, of about unit variance
         hidden = self.activation(self.entry(torch.cat([*features, 1.7 * params, time], dim=1)))

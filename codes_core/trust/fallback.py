@@ -12,13 +12,14 @@ from codes_core.errors import InputError
 
 if TYPE_CHECKING:
     from codes_core.chemistry.network import Network
-    from codes_core.data.dataset import Description
+    from codes_core.model import Model
 
 
 def solve_as(
-    about: Description, network: Network, states: np.ndarray, dts: np.ndarray, params: np.ndarray
+    model: Model, network: Network, states: np.ndarray, dts: np.ndarray, params: np.ndarray
 ) -> np.ndarray:
     """In a model's columns and time unit."""
+    about = model.about
     if (seconds := seconds_in(about.time_unit)) is None:
         raise InputError(f"the model's time unit, {about.time_unit}, cannot be turned into seconds")
     labels = ["Tgas" if x == about.temperature else usual_label(x) for x in about.labels]
@@ -27,6 +28,11 @@ def solve_as(
         raise InputError(f"the model and the network differ in {differing}", "network")
     if sorted(about.parameter_names) != sorted(network.parameter_names):
         raise InputError("the model and the network have different parameters", "network")
+    if model.transforms.static[labels.index("Tgas")] != network.is_isothermal:
+        cause = "only one of the model and the network changes the temperature"
+        raise InputError(
+            f"{cause}; `read_spec(...).read_network()` has heating and cooling", "network"
+        )
     columns = [labels.index(label) for label in network.labels]
     params = params[:, [about.parameter_names.index(name) for name in network.parameter_names]]
     after = np.empty_like(states)

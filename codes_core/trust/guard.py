@@ -39,10 +39,13 @@ class Guard(nn.Module):
         self.estimator = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
         low, high = _widened(transforms.states)
         elements = [row for name, row in transforms.invariants.items() if name != CHARGE]
-        sums = torch.tensor([transforms.densities, *elements]).T.double()
+        # Where species are known, another positive column, such as a dust temperature, is none.
+        counted = torch.tensor(list(transforms.invariants.values()) or [transforms.densities])
+        densities = (counted != 0).any(dim=0)
+        sums = torch.tensor([densities.tolist(), *elements]).T.double()
         params_low, params_high = _widened(transforms.params)
         for name, values in {
-            "low": low.masked_fill(torch.tensor(transforms.densities), 0),
+            "low": low.masked_fill(densities, 0),
             "high": high,
             "params_low": params_low,
             "params_high": params_high,

@@ -148,7 +148,16 @@ def test_c_is_thread_safe_and_needs_only_the_c_library(exported):
         results = list(pool.map(lambda _: c_step(folder, state, dt)[1], range(40)))
     assert all((result == results[0]).all() for result in results)
     kinds = [line.split()[-2:] for line in run("nm", "codes_model.o", cwd=folder).splitlines()]
-    allowed = {"memcpy", "memmove", "memset", "ceil", "_GLOBAL_OFFSET_TABLE_", "__stack_chk_fail"}
+    allowed = {
+        "memcpy",
+        "memmove",
+        "memset",
+        "ceil",
+        "feholdexcept",
+        "fesetenv",
+        "_GLOBAL_OFFSET_TABLE_",
+        "__stack_chk_fail",
+    }
     assert {name for kind, name in kinds if kind == "U"} <= allowed
     assert not [name for kind, name in kinds if kind in "bBdDC"]  # nothing writable
 
@@ -175,6 +184,7 @@ program user
   Tgas = grid(codes_col_Tgas, 1)
   x = grid(2:, 1)
   call codes_advance_cell(x, Tgas, 3.15576d7, trusted=one)
+  call codes_advance(grid, spread(0d0, 1, 5000))
   call codes_advance(grid, spread(1d0, 1, 5000), trusted=all_of)
   call codes_advance(grid, [1d0], status=status)
   print *, Tgas, x(codes_idx_Hj), grid(codes_col_Hj, 5000), count([one, all_of]), status
@@ -207,11 +217,15 @@ def test_labels_stay_text_and_an_unknown_unit_gives_no_seconds(problem_of, tmp_p
     about = {"labels": labels, "time_unit": "??/\n&", "parameter_names": ["Co", "CO"]}
     content = datasets.oscillator() | about
     content |= {f"{s}_params": np.ones((len(content[s]), 2)) for s in ("train", "test", "val")}
-    write(train(problem_of(content), "relaxation", SMALL["relaxation"], 5), tmp_path, name="Mine")
+    write(
+        train(problem_of(content), "relaxation", SMALL["relaxation"], 5),
+        tmp_path,
+        name="Mine_with_a_longest_name",
+    )
     run("make", "check", cwd=tmp_path)
-    run(needs.program("gfortran"), "-c", "Mine_surrogate.f90", cwd=tmp_path)
-    header = (tmp_path / "Mine_model.h").read_text()
-    assert "MINE_PAR_CO_2 1" in header
+    run(needs.program("gfortran"), "-c", "Mine_with_a_longest_name_surrogate.f90", cwd=tmp_path)
+    header = (tmp_path / "Mine_with_a_longest_name_model.h").read_text()
+    assert "_NAME_PAR_CO_2 1" in header
     assert "seconds" not in header.lower()
     page.goto((tmp_path / "model_card.html").as_uri())
     assert page.locator("script").count() == 0

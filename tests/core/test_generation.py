@@ -42,7 +42,8 @@ def generated(tmp_path_factory):
 
 
 def test_draws_keep_to_their_ranges_and_constraints():
-    sampler = Sampler(spec(parameters={"G": [0.1, 10], "Av": {"low": 1, "high": 9, "log": False}}))
+    ranges = {"G": [0.1, 10], "Av": {"low": 1, "high": 9, "log": False}}
+    sampler = Sampler(spec(parameters=ranges, thermal={"heating": {"light": "G * exp(-Av)"}}))
     states, params = sampler.take(4000)
     x = dict(zip(sampler.labels, states.T, strict=True))
     hydrogen = x["H"] + x["H+"] + x["H-"] + 2 * (x["H2"] + x["H2+"])
@@ -103,6 +104,8 @@ def test_the_example_conserves_and_untrusted_cells_are_solved(generated):
     expected = np.where(result.trusted[:, None], model.predict(state, 10.0), exact)
     np.testing.assert_array_equal(result.state, expected)
     np.testing.assert_array_equal(model.advance(network, state[0], 10.0).state, exact[0])
+    with pytest.raises(InputError, match="changes the temperature"):
+        model.advance(spec(thermal=None).read_network(), state, 10.0)
 
 
 def test_a_split_larger_than_the_device_is_trained_on_in_turns(generated, monkeypatch):

@@ -81,8 +81,12 @@ def check(dataset, labels=("H", "H+")):
         TABLE.sample(frac=1, random_state=0).to_csv(),
         TABLE.assign(trajectory="run " + TABLE.trajectory.astype(str)).to_csv(sep=" ", index=False),
         TABLE[:30].to_csv(index=False) + TABLE[30:].to_csv(index=False),
+        "Run 12 of 40\n4 3\nOutput of my own model\n# "
+        + CLEAN.replace(",", " ").replace("\n", " # a b c d e f\n").replace("Z # a b c d e f", "Z"),
+        HEAD + "\n-,yr,cm-3,cm-3,solar\n--------\n" + BODY,
+        TABLE.assign(step=TABLE.index).to_csv(index=False),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_table_reads_the_same_however_it_is_saved(imported, text):
     check(imported(text))
@@ -109,8 +113,10 @@ def test_units_in_a_header_and_columns_by_other_names(imported):
         (CLEAN.replace(",", ";") + "3;20;1,5;1;1\n", "decimals or thousands"),
         ("id;t;H\n1;0;1,250\n1;1;2,500\n", "decimals or thousands"),
         ("nothing here\n", "no rows of numbers"),
+        (HEAD + "\n0,0,NA,NA,NA\n" + BODY, "line 2: H is 'NA'"),
+        ("A,T,dt,next_A\n1,2,3,4\n", "T has no next value"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_table_that_is_in_doubt_is_refused(imported, tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -126,18 +132,32 @@ def test_parquet_and_a_file_for_each_trajectory(imported, tmp_path):
     check(imported(sorted(tmp_path.glob("*.dat"))))
 
 
+def test_ids_go_on_in_later_files_or_count_anew(imported, tmp_path):
+    for name, rows in TABLE.groupby("time"):
+        rows.to_csv(tmp_path / f"{name}.snapshot", index=False)
+    check(imported(sorted(tmp_path.glob("*.snapshot"))))
+    for name, rows in TABLE.groupby(TABLE.trajectory // 5):
+        rows.assign(trajectory=rows.trajectory % 5).to_csv(tmp_path / f"{name}.run", index=False)
+    check(imported(sorted(tmp_path.glob("*.run"))))
+
+
 def test_arrays(imported, tmp_path):
     np.savez(tmp_path / "a.npz", y=STATES, t=TIMES, params=LEVELS, species=["H", "H+"])
     check(imported([tmp_path / "a.npz"]))
     for name, array in {"x": STATES, "grid": np.tile(TIMES, (10, 1)), "z": LEVELS[:, None]}.items():
         np.save(tmp_path / f"{name}.npy", array)
-    with pytest.raises(InputError, match="is z the parameters"):
+    with pytest.raises(InputError, match="z is not used"):
         imported(sorted(tmp_path.glob("*.npy")), time="grid")
     check(imported(sorted(tmp_path.glob("*.npy")), time="grid", parameters="z"), ("q0", "q1"))
     with h5py.File(tmp_path / "a.hdf", "w") as file:
         file["gas/H"], file["gas/H+"] = STATES[..., 0], STATES[..., 1]
         file["Time"], file["parameters"] = TIMES, LEVELS
     check(imported([tmp_path / "a.hdf"]))
+    np.savez(
+        tmp_path / "c.npz", **{"H+": STATES[..., 1]}, H=STATES[..., 0], t=TIMES, Z=LEVELS, G=LEVELS
+    )
+    check(dataset := imported([tmp_path / "c.npz"], labels="H,H+", parameters="Z,G"))
+    assert dataset.about.parameter_names == ["Z", "G"]
     np.savez(tmp_path / "b.npz", y=np.array([print], dtype=object))
     with pytest.raises(InputError, match="allow_pickle=False"):
         imported([tmp_path / "b.npz"])

@@ -202,7 +202,7 @@ def test_cost(problem, dataset_of, monkeypatch):
     model = problem.new_model("fcnn", {"hidden_width": 64, "hidden_layers": 2, "batch_size": 32}, 0)
     # A clock on which the five repeats take 1, 2, 3, 4 and 5 seconds.
     ticks = itertools.accumulate(itertools.cycle([0, 1, 0, 2, 0, 3, 0, 4, 0, 5]))
-    monkeypatch.setattr("codes_core.evaluation.latency.time.perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("codes_core.evaluation.stopwatch.time.perf_counter", lambda: next(ticks))
     cost = measure_cost(model, dataset)
     expected = {
         "inference_time_us_mean": 3e6,

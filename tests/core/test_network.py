@@ -35,6 +35,7 @@ def rate(expression, low="NONE", high="NONE", state=(100.0, 4.0, 3.0)):
     return Network(PAIRING.format(low, high, expression)).rate_coefficients(state)[0]
 
 
+@pytest.mark.filterwarnings("ignore:line 91")
 @pytest.mark.parametrize("name", ["primordial", "cloud"])
 def test_kromes_own_results_are_reproduced(name):
     with h5py.File(needs.shared(f"data/isothermal_{name}.h5")) as file:
@@ -70,7 +71,7 @@ def test_expressions_are_fortrans(expression, value):
 
 @pytest.mark.parametrize(
     ("low", "high", "applies"),
-    [("1d2", "NONE", 1), (">100", "", 0), ("none", "100", 0), (".GE.1e2", ".LE.1.d2", 1)],
+    [("1d2", "NONE", 1), (">100", "", 0), ("none", "100", 0), (".GE.1e1", ".LE.1.d2", 1)],
 )
 def test_temperature_limits(low, high, applies):
     assert rate("1", low, high) == pytest.approx(applies)
@@ -115,7 +116,7 @@ def test_the_file_may_be_saved_and_typed_in_other_ways(tmp_path):
         assert network.labels == ["Tgas", "e-", "H", "H+"]
         np.testing.assert_array_equal(network.rate_coefficients(state), expected)
     with pytest.raises(InputError, match="did you mean 'user_rays'"):
-        read_network(path, user_ray=1)
+        read_network(path, user_rays=1, user_ray=1)
 
 
 PIECES = st.sampled_from(
@@ -208,3 +209,12 @@ def test_a_rate_that_is_not_finite_fails_its_solve_by_name():
     for state, cause in (([100, -1, 1], "'H' is negative"), ([math.nan, 1, 1], "'Tgas' is NaN")):
         with pytest.raises(InputError, match=cause):
             network.solve(state, [1])
+
+
+def test_what_would_silently_give_nothing_or_make_atoms_is_an_error():
+    with pytest.warns(match="line 2 .* never applies"):
+        rate("1", "1d4", "10")
+    with pytest.raises(InputError, match=r"line 2: .*wrong way"):
+        rate("1", "", ">1d3")
+    with pytest.raises(SolverFailed, match=r"line 2 .* is negative"):
+        Network(PAIRING.format("", "", "-1d-10")).solve([100, 1, 1e-3], [1e9])

@@ -34,7 +34,7 @@ OPTIMISERS = [
 
 
 def weights(model):
-    return torch.cat([w.detach().flatten() for w in model.parameters()])
+    return torch.cat([w.detach().flatten() for w in model.members.parameters()])
 
 
 def finish(trainer):

@@ -48,7 +48,8 @@ def test_every_command_parses_and_every_link_leads_somewhere(page, monkeypatch):
                 command = command.commands[words.pop(0)]
             command.make_context("codes", words)
     for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
-        assert (path := page.parent / target if target else page).exists()
+        path = page.parent / target if target else page
+        assert path.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
@@ -61,14 +62,21 @@ def test_the_walk_throughs_run(tmp_path):
     content = datasets.decay()
     ids = np.arange(len(content["train"]))
     index = pd.MultiIndex.from_product([ids, content["timesteps"]], names=["run", "time"])
-    pd.DataFrame(content["train"].reshape(-1, 3), index, content["labels"]).to_csv(tmp_path / "runs.csv")
+    pd.DataFrame(content["train"].reshape(-1, 3), index, content["labels"]).to_csv(
+        tmp_path / "runs.csv"
+    )
     with closing(Service(tmp_path, workers=1, arguments=["--no-dashboard"])) as service:
         env = service.env | {"CODES_SERVER": service.url}
         env["PATH"] = f"{Path(CODES).parent}:{env['PATH']}"
         for name in ("tutorial", "generating", "simulation"):
             for language, text in blocks(ROOT / f"docs/{name}.md", "sh", "python"):
-                command = [*(["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]), small(text)]
-                done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+                command = [
+                    *(["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]),
+                    small(text),
+                ]
+                done = subprocess.run(
+                    command, cwd=tmp_path, env=env, capture_output=True, text=True
+                )
                 assert done.returncode == 0, text + done.stderr
 
 
@@ -78,7 +86,9 @@ def test_the_architecture_of_your_own_trains_and_exports(env, decay_file, tmp_pa
     (about := tmp_path / "mine-1.dist-info").mkdir()
     (about / "METADATA").write_text("Name: mine\nVersion: 1\n")
     entries = "".join(text for _, text in blocks(page, "toml"))
-    (about / "entry_points.txt").write_text(entries.replace("project.entry-points.", "").replace('"', ""))
+    (about / "entry_points.txt").write_text(
+        entries.replace("project.entry-points.", "").replace('"', "")
+    )
     env["PYTHONPATH"], model = str(tmp_path), tmp_path / "model"
     codes("train", decay_file, "--arch=residual", "--epochs=2", "--out", model, env=env)
     assert "Against Python" in codes("export", model, "--out", tmp_path / "c", env=env).stdout

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 from codes_core.data import DEMO_NAME, DEMO_PATH
 from codes_core.errors import InputError
 from codes_core.files import short_temp_folder
-from codes_services.client import Client, Json, is_path
 from codes_services.kinds import KINDS
-from codes_services.settings import Settings
 
 if TYPE_CHECKING:
     from codes_core.data.dataset import Dataset
+    from codes_services.client import Client, Json
+    from codes_services.settings import Settings
     from codes_services.store.database import Database
 
 
@@ -54,6 +54,9 @@ class Connection:
 
 @contextmanager
 def connect() -> Iterator[Connection]:
+    from codes_services.client import Client  # `codes --help` does without these
+    from codes_services.settings import Settings
+
     settings = Settings.load()
     if settings.server is not None:
         with closing(Client(settings.server, settings.token)) as client:
@@ -80,6 +83,7 @@ def connect() -> Iterator[Connection]:
 
 def open_dataset(dataset: str) -> Dataset:
     from codes_core.data.hdf5 import read_dataset
+    from codes_services.client import is_path
 
     if is_path(dataset):
         return read_dataset(dataset)

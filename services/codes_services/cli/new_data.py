@@ -39,7 +39,7 @@ def generate(
 ) -> None:
     """Draw initial states, and solve them with a KROME network or a solver of your own.
 
-    The same command again goes on where it was interrupted.
+    With a network, the same command again goes on where it was interrupted.
     """
     from codes_core.generation import spec_fields
     from codes_core.generation.spec import GenerationSpec
@@ -65,6 +65,8 @@ def generate(
 
 
 def _unfinished(client: Client, request: Json) -> Json | None:
+    if request["solver_folder"]:  # its code may have changed since
+        return None
     for run in client.runs("generation"):
         if run["spec"] == request and run["state"] in ("queued", "running", "paused"):
             return client.control(run["id"], "resume")

@@ -52,9 +52,7 @@ def facts(rows: Mapping[str, object]) -> None:
 
 def dataset_facts(summary: Json) -> dict[str, object]:
     (first, last), counts = summary["time_range"], summary["trajectories"].items()
-    times = f"{summary['n_timesteps']}" + (
-        " of its own for each, typically" if summary["own_times"] else ","
-    )
+    times = f"{summary['n_timesteps']}" + (" of its own for each," if summary["own_times"] else ",")
     return {
         "Trajectories": ", ".join(f"{n:,} {role}" for role, n in counts),
         "Times": f"{times} from {first:g} to {last:g} {summary['time_unit'] or '(unit unknown)'}",

@@ -7,11 +7,14 @@ import shlex
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from codes_services.cli import render
 from codes_services.cli.connection import Connection
-from codes_services.client import Client, Json
 from codes_services.errors import ServiceError
+
+if TYPE_CHECKING:
+    from codes_services.client import Client, Json
 
 _REPORT_FOLDERS = ("figures", "tables", "models")
 _LISTING = ".files"  # what the last report brought, so that a new one leaves none of it stale

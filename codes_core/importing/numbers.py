@@ -1,0 +1,47 @@
+"""Numbers as they are typed: also `1,5`, `1.0D-10`, and Fortran's `1.0-100`."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from codes_core.errors import InputError
+
+_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+
+
+def as_numbers(table: pd.DataFrame, decimal: str | None, place: str) -> pd.DataFrame:
+    """`place` is what the table's index counts, for messages."""
+    texts = table.select_dtypes(exclude="number").astype("str")
+    decimal = decimal or _decimal_mark(texts, place)
+    numbers = table.assign(**{name: _parse(texts[name], decimal) for name in texts}).astype(float)
+    for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
+        cell, name = str(table.iloc[row, column])[:40], table.columns[column]
+        cause = f"{name} is {cell!r}, which is no finite number"
+        raise InputError(f"{place} {table.index[row]}: {cause}; mend it, or give --ignore")
+    return numbers
+
+
+def _decimal_mark(texts: pd.DataFrame, place: str) -> str:
+    def holding(mark: str) -> pd.Series:
+        found = (column[column.str.contains(mark, regex=False)] for _, column in texts.items())
+        return pd.concat([pd.Series(dtype="str"), *found])
+
+    if (commas := holding(",")).empty:
+        return "."
+    if commas.str.fullmatch(_THOUSANDS).all() or not holding(".").empty:
+        cause = f"the comma in {commas.iloc[0]!r} may mark decimals or thousands"
+        raise InputError(f"{place} {commas.index[0]}: {cause}; give --decimal , or --decimal .")
+    return ","
+
+
+def _parse(text: pd.Series, decimal: str) -> pd.Series:
+    grouping = "[.']" if decimal == "," else "[,']"
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+(?:[.,]\d*)?")
+    if grouped.any():
+        text = text.mask(grouped, text.str.replace(grouping, "", regex=True))
+    text = text.str.replace(decimal, ".").str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace("[dDqQ]", "e", regex=True)
+    text = text.str.replace(r"(\.\d*)([-+]\d{3})$", r"\1e\2", regex=True)
+    is_number = text.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+    return text.where(is_number).astype("float64[pyarrow]").astype(float)
