@@ -91,6 +91,6 @@ def test_a_backup_restores_into_new_volumes(machine, project, client, token, tun
     project.run("controller", "tar", "--extract", input=files, text=False)
     project.up("controller")
     with closing(Client(project.url("controller"), token)) as restored:
-        assert restored.tuning(tuning["id"])["chosen"] == tuning["chosen"]
+        assert restored.run(tuning["id"])["chosen"] == tuning["chosen"]
         restored.pull(tuning["id"], tmp_path / "after")
     assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()
