@@ -1,11 +1,10 @@
 """Our search beside the paper's, really training: `python -m benchmarks.search.live DATASET`.
 
-Each has a core of its own, the same space and trial length, and the product's own segments.
+Each has one core, in turn, the same space and trial length, and the product's own segments.
 """
 
 import argparse
 import math
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -79,9 +78,7 @@ def main() -> None:
     shape = problem.dataset.train.states.shape
     per_epoch = steps_per_epoch(surrogate_class(ARCHITECTURE), SPACE["batch_size"], shape)
     epochs = max(1, round(STEPS / per_epoch))
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(ours, path, epochs, seed)
-        baseline, default = papers(problem, epochs * per_epoch, seed), running.result()
+    baseline, default = papers(problem, epochs * per_epoch, seed), ours(path, epochs, seed)
     points = [p for _, p in baseline + default if p]
     corner = tuple(max(axis) + math.log10(1.1) for axis in zip(*points, strict=True))
     target, cost = area([p for _, p in baseline if p], corner), sum(s for s, _ in baseline)

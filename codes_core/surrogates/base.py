@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from codes_core.data.transforms import Transforms
@@ -32,8 +33,21 @@ class Batch(NamedTuple):
     state: Tensor  # (B, Q)
     tau: Tensor  # (B,); for trajectories (T,), or (B, T) where they have their own times
     params: Tensor  # (B, P)
-    target: Tensor  # (B, Q), or (B, T, Q) for trajectories; NaN where `zero_share` hides it
+    target: Tensor  # (B, Q), or (B, T, Q) for trajectories
     repeats: Tensor  # (B,): how many such steps it takes to reach a small step's end, else 1
+    at_most: Tensor  # (B, Q): true where the target is only an upper bound
+
+    @classmethod
+    def exact(
+        cls,
+        state: Tensor,
+        tau: Tensor,
+        params: Tensor,
+        target: Tensor,
+        repeats: Tensor | None = None,
+    ) -> Batch:
+        repeats = state.new_ones(len(state)) if repeats is None else repeats
+        return cls(state, tau, params, target, repeats, torch.zeros_like(state, dtype=torch.bool))
 
 
 class Surrogate(nn.Module, ABC):
@@ -90,8 +104,12 @@ class Surrogate(nn.Module, ABC):
         return over_times(self, state, taus, params)
 
     def loss(self, batch: Batch, criterion: Criterion) -> Tensor:
-        predict = self.trajectory if self.trains_on_trajectories else self
-        return criterion(predict(batch.state, batch.tau, batch.params), batch.target)
+        if self.trains_on_trajectories:
+            return criterion(self.trajectory(batch.state, batch.tau, batch.params), batch.target)
+        predicted, target = self(batch.state, batch.tau, batch.params), batch.target
+        if self.config.zero_share:
+            target = torch.where(batch.at_most, target.minimum(predicted.detach()), target)
+        return criterion(predicted, target)
 
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
         """`forward` in physical units and float64."""

@@ -17,7 +17,6 @@ class Criterion(nn.Module):
     def __init__(self, config: Config, transforms: Transforms) -> None:
         super().__init__()
         self.codec = Codec(transforms)
-        self._has_unknowns = config.zero_share > 0
         self._loss = (
             partial(functional.mse_loss)
             if config.loss == "mse"
@@ -25,18 +24,12 @@ class Criterion(nn.Module):
         )
 
     def forward(self, predicted: Tensor, target: Tensor) -> Tensor:
-        if (
-            self.codec.weights is None
-            and self.codec.relative_floor is None
-            and not self._has_unknowns
-        ):
+        if self.codec.weights is None and self.codec.relative_floor is None:
             return self._loss(predicted, target)
         return self.mean(self.excuse(predicted - target, target))
 
     def excuse(self, error: Tensor, target: Tensor) -> Tensor:
-        """An unknown truth counts nothing, and one below the abundance floor only what is above."""
-        if self._has_unknowns:
-            error = error.masked_fill(target.isnan(), 0)
+        """Where the truth is below the abundance floor, only what rises above the floor counts."""
         if self.codec.relative_floor is None:
             return error
         states = self.codec.states

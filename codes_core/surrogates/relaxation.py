@@ -6,6 +6,7 @@ positive. docs/relaxation.md gives the reasons for each part, and what it buys.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -130,9 +131,11 @@ class Relaxation(Surrogate):
     def loss(self, batch: Batch, criterion: Criterion) -> Tensor:
         stages = self._stages(batch.state, batch.tau, batch.params)
         true_change = batch.target - batch.state
+        least = torch.where(batch.at_most, 0.0, -math.inf)
 
         def error(change: Tensor) -> Tensor:
             normalised = torch.addcdiv(-true_change, change, self.abundances.unit)
+            normalised = normalised.clamp_min(least)
             return criterion.excuse(normalised, batch.target) * self.loss_scale
 
         # A step that is repeated n times adds its error up until relaxation forgets it, which

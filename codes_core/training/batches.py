@@ -48,19 +48,18 @@ class Resident:
         """Rows by their index among all (trajectory, time) pairs."""
         n_times = self.states.shape[1]
         trajectory, rows = items // n_times, self.states.flatten(0, 1)
-        return Batch(
+        return Batch.exact(
             rows.index_select(0, trajectory * n_times),
             at(self.taus, trajectory, items % n_times),
             self.params.index_select(0, trajectory),
             rows.index_select(0, items),
-            rows.new_ones(len(items)),
         )
 
     def trajectories(self, items: Tensor) -> Batch:
         target = self.states.index_select(0, items)
         params = self.params.index_select(0, items)
         taus = self.taus if self.taus.ndim == 1 else self.taus[items]
-        return Batch(target[:, 0], taus, params, target, target.new_ones(len(items)))
+        return Batch.exact(target[:, 0], taus, params, target)
 
 
 def at(times: Tensor, trajectory: Tensor, row: Tensor) -> Tensor:

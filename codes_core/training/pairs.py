@@ -12,7 +12,7 @@ from torch import Tensor
 from codes_core.surrogates.base import Batch, Surrogate
 from codes_core.training.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs, at
 
-_TRACE = 1e-6  # of all particles, of each of its elements, and of the charges
+_TRACE = 1e-4  # of all particles, of each of its elements, and of the charges
 _GROWN = 10
 _FEWEST_ROWS_TO_INTERPOLATE = 8
 _MOST_REPEATS = 2000  # a small step is at least this part of the time that has passed
@@ -44,7 +44,7 @@ class MixedPairs(BatchSource):
             kinds = [self._between_rows(per_block * (size - small), generator)]
             if config.zero_share:
                 stride = round(1 / config.zero_share)
-                self._remove_traces(kinds[0].state[::stride], kinds[0].target[::stride], generator)
+                self._remove_traces(Batch(*(rows[::stride] for rows in kinds[0])), generator)
             if small:
                 kinds.append(self._small_steps(per_block * small, generator))
             columns = (
@@ -73,19 +73,19 @@ class MixedPairs(BatchSource):
             last = (end > 0.02).long()
         dt = at(data.elapsed, which, last) - at(data.elapsed, which, first)
         tau = data.clock.tau(dt, torch.log1p).float()
-        return Batch(
+        return Batch.exact(
             rows.index_select(0, which * n_times + first),
             tau,
             data.params.index_select(0, which),
             rows.index_select(0, which * n_times + last),
-            torch.ones_like(tau),
         )
 
-    def _remove_traces(self, state: Tensor, target: Tensor, generator: torch.Generator) -> None:
+    def _remove_traces(self, batch: Batch, generator: torch.Generator) -> None:
         """Simulations start with zeros, or tiny values, where a solver's trajectories have traces.
 
-        That changes no other species. A trace's own end is still known if it grew by far.
+        That changes no other species. A trace ends no higher, and the same if it grew by far.
         """
+        state, target = batch.state, batch.target
         codec, states = self.network.codec, self.network.codec.states
         x = states.decode(state)
         shares = (x[..., None] * codec.atoms / (x @ codec.atoms)[:, None]).nan_to_num().amax(dim=2)
@@ -93,10 +93,9 @@ class MixedPairs(BatchSource):
         removed = (
             codec.densities & ~codec.static & (shares < _TRACE) & (draws[0] < 2 * draws[1, :, :1])
         )
-        hidden = removed & (states.decode(target) < _GROWN * x)
+        batch.at_most.copy_(removed & (states.decode(target) < _GROWN * x))
         lowered = state.lerp(states.encode(torch.zeros_like(x)), (2 * draws[2]).clamp_max(1))
         state.copy_(torch.where(removed, lowered, state))
-        target.masked_fill_(hidden, math.nan)
 
     def _small_steps(self, count: int, generator: torch.Generator) -> Batch:
         """A grid has no pair whose step is far below the time that has passed, so interpolate."""
@@ -107,7 +106,7 @@ class MixedPairs(BatchSource):
         repeats = 2 * (fineness * math.log(_MOST_REPEATS / 2)).exp()
         dt = clock.dt(end, torch.expm1) / repeats
         begin = clock.tau(dt * (repeats - 1), torch.log1p)
-        return Batch(
+        return Batch.exact(
             interpolate(data, which, begin),
             clock.tau(dt, torch.log1p).float(),
             data.params.index_select(0, which),

@@ -68,11 +68,11 @@ def _observe(
         dt = codec.clock.dt(batch.tau.double(), torch.expm1)
         after, signs = model.explain(state, dt, params)
         truth = codec.states.decode(batch.target)
-        floor = codec.abundance_floor(truth.nan_to_num())
+        floor = codec.abundance_floor(truth)
         errors = codec.states.measure(after).maximum(floor) - codec.states.measure(truth).maximum(
             floor
         )
-        errors = errors.abs().masked_fill(truth.isnan(), 0).float()
+        errors = torch.where(batch.at_most, errors.relu(), errors.abs()).float()
         if codec.weights is not None:
             errors *= codec.weights > 0
         found.append((torch.cat([state, dt[:, None], params], 1), torch.cat(signs, 1), errors))

@@ -47,7 +47,7 @@ def collapse(chemistry: Chemistry) -> History:
 
 def shock(chemistry: Chemistry) -> History:
     """A strong shock of 50 km/s, behind which the gas cools at a constant pressure."""
-    state, times, states = gas(4 * 0.25, 7.4e4), np.geomspace(1, 3e5, 300), []
+    state, times, states = gas(4 * 0.25, 7.4e4), np.geomspace(1, 2e5, 300), []
     pressure = state[0] * state[1:].sum()
     for dt in np.diff(times, prepend=0):
         state = chemistry(state, dt)
