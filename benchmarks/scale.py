@@ -1,6 +1,7 @@
 """The coordinator and the controller at scale, on PostgreSQL: `python -m benchmarks.scale`.
 
-Workers are simulated: they wait and make their results up. All else is the real code.
+Workers are simulated: they wait and make their results up. All else is the real code. Set
+OMP_NUM_THREADS=1, as the service does for its coordinator.
 """
 
 import argparse
