@@ -9,6 +9,7 @@ import gc
 import random
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -39,32 +40,46 @@ def stop(db: Database, tuning: str) -> None:
     wait_for(lambda: find_tuning(db, tuning).settled, "the cancel")
 
 
-def one_long_tuning(db: Database, cluster: SimulatedCluster, url: str, trials: int) -> None:
-    short, early = queue(db, trials=100_000, epochs=1), cost_per_trial(cluster, 100)
-    stop(db, short)
-    tuning = queue(db, trials=100_000, epochs=1)
-    late = cost_per_trial(cluster, trials)
-    print(f"per trial: {early * 1e3:.0f} ms at 100, {late * 1e3:.0f} ms at {trials:,}")
-
+def with_many_workers(
+    cluster: SimulatedCluster, title: str, meanwhile: Callable[[], object]
+) -> None:
     draw = random.Random(0)
     cluster.seconds = lambda job: TRIAL_SECONDS * share_of_trial(job.task) * draw.uniform(0.9, 1.1)
-    cluster.slots, begin = WORKERS, time.monotonic()
-    end, study = begin + 5 * TRIAL_SECONDS, studies_of(db, tuning)[0].id
+    cluster.slots, start = WORKERS, time.monotonic() + TRIAL_SECONDS  # by when all have begun
+    end = start + 2 * TRIAL_SECONDS
+    while time.monotonic() < end:
+        meanwhile()
+        time.sleep(0.5)
+    busy = sum(max(0, min(b, end) - max(a, start)) for _, a, b in cluster.spans)
+    each = busy / sum(start < began < end for began in cluster.trial_starts)
+    print(f"{title}: {busy / WORKERS / (end - start):.1%} busy, with trials of {each:.1f} s")
+    cluster.slots, cluster.seconds = 8, lambda job: 0
+
+
+def whole_trials(db: Database, cluster: SimulatedCluster) -> None:
+    tuning = queue(db, trials=100_000, epochs=1)
+    print(f"per trial: {cost_per_trial(cluster, 100) * 1e3:.0f} ms at 100")
+    stop(db, tuning)
+    tuning = queue(db, trials=100_000, epochs=1, pruning=False)
+    with_many_workers(cluster, f"{WORKERS} workers, without pruning", lambda: None)
+    stop(db, tuning)
+
+
+def one_long_tuning(db: Database, cluster: SimulatedCluster, url: str, trials: int) -> None:
+    tuning = queue(db, trials=100_000, epochs=1)
+    print(f"per trial: {cost_per_trial(cluster, trials) * 1e3:.0f} ms at {trials:,}")
     paths = [f"/v1/tunings/{tuning}{tail}" for tail in ("", "/pareto")]
-    paths += [f"/v1/studies/{study}/{tail}" for tail in ("pareto", "hypervolume")]
+    paths += [f"/v1/studies/{studies_of(db, tuning)[0].id}/{x}" for x in ("pareto", "hypervolume")]
     seconds: dict[str, list[float]] = {path: [] for path in paths}
     with httpx.Client(base_url=url) as client:
-        while time.monotonic() < end:
+
+        def ask() -> None:
             for path in paths:
                 seconds[path].append(client.get(path).raise_for_status().elapsed.total_seconds())
-                time.sleep(0.2)
-    for title, start in (("from the moment they join", begin), ("once all work", begin + 30)):
-        busy = sum(max(0, min(b, end) - max(a, start)) for _, a, b in cluster.spans)
-        print(f"{WORKERS} workers are {busy / WORKERS / (end - start):.1%} busy, {title}")
+
+        with_many_workers(cluster, f"{WORKERS} workers, with pruning", ask)
     for path, values in seconds.items():
         print(f"GET {path}: p95 {np.percentile(values, 95) * 1e3:.0f} ms of {len(values)}")
-    started = sum(begin < start < end for start in cluster.trial_starts)
-    print(f"with pruning, a trial took {WORKERS * (end - begin) / started:.0f} s on average")
     stop(db, tuning)
 
 
@@ -98,7 +113,9 @@ def main() -> None:
             closing(Service(Path(folder), arguments=["--no-dashboard"], **where)) as service,
         ):
             many_tunings(db, postgres, service, options.tunings)
-            one_long_tuning(db, cluster, service.url, options.trials)
+            whole_trials(db, cluster)
+            if options.trials:
+                one_long_tuning(db, cluster, service.url, options.trials)
 
 
 if __name__ == "__main__":
