@@ -57,6 +57,7 @@ def durations(call: Callable[[], object], device: torch.device, at_least: float 
     return found
 
 
+@torch.inference_mode()
 def undisturbed(
     call: Callable[[], object], module: nn.Module, device: torch.device, seconds: float
 ) -> Reading:
