@@ -21,7 +21,7 @@ demo: install
 	$(BIN)/codes evaluate demo.safetensors demo
 
 test: install postgres deploy-tools
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .
