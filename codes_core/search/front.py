@@ -25,6 +25,7 @@ class Judged(Scored, Protocol):
 
 # Half the latency is worth at most 7% more error, about the median of the paper's 16 choices.
 _STEEPEST_TRADE = 0.1
+TIMING_NOISE = 1.1  # two timings of one network may differ by this factor
 
 T = TypeVar("T", bound=Scored)
 J = TypeVar("J", bound=Judged)

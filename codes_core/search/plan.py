@@ -46,6 +46,7 @@ class Outline:
     study_seconds: float | None  # of workers' time
     trial_seconds: float
     size: Size
+    fewest_steps: int
 
 
 def search_share(spec: TuningSpec) -> float:
@@ -73,7 +74,9 @@ def outline(
         width=round(_clamp(96 * work ** (1 / 3), 64, 1024)),
         depth=round(_clamp(4 + math.log(work, 4), 4, 8)),
     )
-    return Outline(study_seconds, seconds, size)
+    is_free = spec.budget and not (spec.trials or spec.trial_time)
+    fewest = surrogate_class(architecture).fewest_steps if is_free else 1
+    return Outline(study_seconds, seconds, size, fewest)
 
 
 def fixed_epochs(spec: TuningSpec) -> int | None:
@@ -96,7 +99,9 @@ def plan_search(
     """`step_seconds` is a central configuration's, measured on a worker."""
     epochs = fixed_epochs(spec)
     if epochs is None and step_seconds:
-        steps = max(1, round(room.trial_seconds / step_seconds))
+        affordable = _LONGEST_TRIAL_SHARE * (spec.budget or 0) / step_seconds
+        fewest = min(room.fewest_steps, affordable)
+        steps = round(max(1, fewest, room.trial_seconds / step_seconds))
     else:
         steps = (epochs or 1) * steps_per_epoch
     seconds = steps * (step_seconds or 0.0)

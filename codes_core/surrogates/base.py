@@ -59,6 +59,8 @@ class Surrogate(nn.Module, ABC):
     fixed_graph: ClassVar[bool] = False
     # Its part of a tuning's budget against the other architectures. It makes trials longer.
     budget_share: ClassVar[float] = 1.0
+    # Shorter trials would misjudge it. On a slow machine, a tuning then runs fewer of them.
+    fewest_steps: ClassVar[int] = 1
     # How much dearer a training step is over a whole run than at its start.
     cost_growth: ClassVar[float] = 1.0
     export_note: str | None = None  # how a form that `for_export` gives differs from the network

@@ -65,6 +65,7 @@ class Relaxation(Surrogate):
     config_class = RelaxationConfig
     fixed_graph = True
     budget_share = 3.0  # it starts slowly and ends best, which a very short trial would hide
+    fewest_steps = 1600
     loss_scale: Tensor
 
     def __init__(self, config: RelaxationConfig, transforms: Transforms) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import statistics
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,13 +15,14 @@ from codes_core.evaluation.latency import LATENCY_ROWS, QUICK_SECONDS, time_rows
 from codes_core.export.timing import time_kernel
 from codes_core.model import Model
 from codes_core.model_file import model_bytes
+from codes_core.search.front import TIMING_NOISE
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.training.gate import DeviceGate
 from codes_core.training.problem import Problem
+from codes_core.training.soap import BASIS_EVERY, EARLY_STEPS
 from codes_core.training.task import Host, Outcome, Task
 from codes_core.training.trainer import Trainer
 
-_LATENCY_TOLERANCE = 1.1
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
 
 
@@ -36,17 +38,23 @@ class Training(Task):
 
 @dataclass(frozen=True)
 class Probe(Training):
-    """Measures `step_seconds`, the expected cost of a training step."""
+    """Measures `step_seconds`, the expected cost of a training step.
 
-    duration: float = 0.25
+    It times whole periods of the optimiser, after its first steps, which are dearer.
+    """
+
+    duration: float = 0.3
 
     def _run(self, problem: Problem, host: Host) -> Outcome:
         trainer = self._trainer(problem, 10**6)
         with host.gate.hold(alone=False):
-            trainer.run_steps(1)
-            warm_up = trainer.seconds
-            trainer.run_steps(trainer.total_steps, time.perf_counter() + self.duration)
-        seconds = (trainer.seconds - warm_up) / (trainer.step - 1)
+            trainer.run_steps(EARLY_STEPS, time.perf_counter() + self.duration / 2)
+            laps, end = list[float](), time.perf_counter() + self.duration
+            while not laps or time.perf_counter() < end:
+                step, before = trainer.step, trainer.seconds
+                trainer.run_steps(step + BASIS_EVERY, time.perf_counter() + self.duration)
+                laps.append((trainer.seconds - before) / (trainer.step - step))
+        seconds = statistics.median_low(laps)
         metrics = {"step_seconds": seconds * trainer.model.network.cost_growth}
         return Outcome(metrics=metrics | self._more(problem, trainer.model))
 
@@ -131,7 +139,7 @@ class Segment(Training):
 
     def _is_too_slow(self, metrics: Metrics) -> bool:
         limit = self.timing and self.timing.max_latency
-        return bool(limit) and (metrics.get("latency") or 0) > _LATENCY_TOLERANCE * (limit or 0)
+        return bool(limit) and (metrics.get("latency") or 0) > TIMING_NOISE * (limit or 0)
 
     def _train(self, trainer: Trainer, host: Host, deadline: float) -> None:
         passed = max((point["step"] for point in trainer.curve), default=0)

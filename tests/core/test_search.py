@@ -120,6 +120,15 @@ def test_a_budget_buys_several_populations(budget):
     assert room.study_seconds / planned.trial_seconds >= 3.5 * planned.population
 
 
+@pytest.mark.parametrize(
+    ("step_seconds", "trials", "steps"), [(6e-3, None, 1600), (1e-2, None, 1080), (1e-2, 20, 410)]
+)
+def test_a_slow_machine_runs_fewer_trials_before_shorter_ones(step_seconds, trials, steps):
+    asked = spec(budget="3m", trials=trials)
+    room = plan.outline(asked, "relaxation", 10, slots=2, on_gpu=False)
+    assert plan.plan_search(asked, room, {}, 280, [], step_seconds).steps == steps
+
+
 def test_more_compute_allows_larger_networks():
     widths = [
         plan.outline(spec(budget=budget), "multionet", 0, 2, on_gpu).size.width

@@ -6,10 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from codes_core.search.front import Bounds, is_stable
+from codes_core.search.front import TIMING_NOISE, Bounds, is_stable
 from codes_services.store.tables import TrialRow
 
-_TIMING_NOISE = 1.1
 _UNSTABLE = (
     "No model's validation rollout stayed finite and beat copying the input. This one is the best "
     "for a single step; do not iterate it in a simulation. A larger budget may help."
@@ -18,7 +17,7 @@ _UNSTABLE = (
 
 def best_model(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds) -> TrialRow:
     """`longer` holds the later stage's complete trials of the chosen configuration."""
-    slowest = _TIMING_NOISE * max(bounds.max_latency or math.inf, chosen.latency or 0)
+    slowest = TIMING_NOISE * max(bounds.max_latency or math.inf, chosen.latency or 0)
     fast_enough = [trial for trial in longer if (trial.latency or 0) <= slowest]
     return min([*fast_enough, chosen], key=lambda t: (not is_stable(t.metrics), t.lae99))
 
