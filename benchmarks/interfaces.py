@@ -63,7 +63,7 @@ def measure(service: Service, copies: int) -> None:
     for line in ("--help", "list", f"show {name}", f"pull {name} --out model"):
         command(line, repeats=5)
     command(f"benchmark {name} --modalities none --budget 20s --out report")
-    tuning = service.client.tunings()[0]
+    tuning = service.client.runs()[0]
     trial, benchmark = tuning["chosen"], service.client.runs("benchmark")[0]
     values = {"dataset": tuning["dataset"], "tuning": tuning["id"], "benchmark": benchmark["id"]}
     values |= {

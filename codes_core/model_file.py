@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
+
+from torch import Tensor
 
 from codes_core.data.dataset import Description
 from codes_core.data.transforms import Transforms
@@ -30,7 +33,13 @@ def model_bytes(model: Model) -> bytes:
 
 
 def parse_model(content: bytes) -> Model:
-    weights, header = unpack("model", FORMAT_VERSION, content)
+    try:
+        return _assemble(*unpack("model", FORMAT_VERSION, content))
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"a damaged model file: {error}") from None
+
+
+def _assemble(weights: dict[str, Tensor], header: dict[str, Any]) -> Model:
     model = Model(
         header["architecture"],
         surrogate_class(header["architecture"]).config_class.parse(header["config"]),
@@ -52,5 +61,3 @@ def read_model(path: str | PathLike[str]) -> Model:
         return parse_model(path.read_bytes())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (KeyError, RuntimeError) as error:
-        raise InputError(f"{path} is a damaged model file: {error}") from None

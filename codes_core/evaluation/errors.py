@@ -7,6 +7,7 @@ import array
 import numpy as np
 import torch
 
+from codes_core.data import LARGEST
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
 from codes_core.evaluation.predictions import Chunk, Truth, chunks, feed
@@ -15,7 +16,6 @@ from codes_core.evaluation.tallies import finite as finite
 from codes_core.model import Model
 
 ROLLOUT_INTERVAL = 10
-_LARGEST = float(np.finfo(np.float32).max)  # of any dataset's values
 Metrics = dict[str, float | None]
 
 
@@ -37,7 +37,7 @@ class Means:
         self.add_values(chunk.errors)
 
     def add_values(self, errors: np.ndarray) -> None:
-        if not float(errors.max()) <= _LARGEST:
+        if not float(errors.max()) <= LARGEST:
             raise Diverged("its predictions are not finite")
         self._sums = self._sums + errors.sum(axis=0)
         self._means.extend(over_quantities(self._model, errors).mean(axis=1).tolist())

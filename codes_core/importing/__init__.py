@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from codes_core.data import LARGEST
 from codes_core.data.dataset import Dataset, Description, Split, find_temperature
 from codes_core.data.hdf5 import read_dataset
 from codes_core.data.units import seconds_in
@@ -22,7 +23,6 @@ from codes_core.importing.hints import Hints, find
 from codes_core.importing.tables import read_tables
 
 _AT_ONCE = 4096
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def import_files(paths: Sequence[Path], out: Path, hints: Hints) -> Dataset:
@@ -58,7 +58,7 @@ def _check(found: Found) -> None:
         ends = (
             pick(values.reshape(len(values), -1), axis=1, initial=0) for pick in (np.min, np.max)
         )
-        for row in np.flatnonzero(~(np.abs(list(ends), dtype=float) < _LARGEST).all(axis=0))[:1]:
+        for row in np.flatnonzero(~(np.abs(list(ends), dtype=float) < LARGEST).all(axis=0))[:1]:
             cause = f"has a {what} that is NaN, infinite or too large for float32"
             raise InputError(f"trajectory {row}, counted from 0, {cause}")
     times = np.atleast_2d(found.times).astype(float)

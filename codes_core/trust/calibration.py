@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codes_core.data import LARGEST
 from codes_core.errors import InputError
 from codes_core.trust.level import DEFAULT_FALLBACK, TAIL, Level
 
-LARGEST = float(np.finfo(np.float32).max)
 SHARES = np.r_[0:20, 20:100:5, 100:1000:10] / 1000
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from codes_core.data import LARGEST
 from codes_core.data.transforms import Columns
-from codes_core.trust.calibration import LARGEST
 from codes_core.trust.guard import Guard, within
 
 if TYPE_CHECKING:

@@ -40,11 +40,9 @@ def add_guard(problem: Problem, model: Model, trained_steps: int) -> None:
     guard.enclose(model.tensor(ends).flatten(0, 1).clamp_min(0))
     held_out = Resident.of(dataset.validation, dataset.times, codec)
     cells, signs, errors = _observe(model, held_out, steps * _CALIBRATION_ROWS_PER_STEP, _ORDINARY)
-    q = len(model.labels)
+    state, _, params = guard.cells(cells)
     with torch.no_grad():
-        scores = torch.where(
-            guard.covers(cells[:, :q], cells[:, q + 1 :]), guard([signs]), math.inf
-        )
+        scores = torch.where(guard.covers(state, params), guard([signs]), math.inf)
     means = (errors if codec.weights is None else errors * codec.weights).mean(dim=1)
     columns = (column.cpu().numpy() for column in (scores, means, errors.amax(dim=1)))
     guard.table.copy_(torch.tensor(calibrate(*columns)))

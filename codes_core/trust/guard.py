@@ -87,9 +87,10 @@ class Guard(nn.Module):
     def setting(self, level: Level) -> Setting:
         return pick(self.settings, level)
 
-    def cells(self) -> tuple[Tensor, Tensor, Tensor]:
-        q = len(self.low)
-        return self.samples[:, :q], self.samples[:, q], self.samples[:, q + 1 :]
+    def cells(self, rows: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """The states, steps and parameters of the samples, or of other such rows."""
+        q, rows = len(self.low), self.samples if rows is None else rows
+        return rows[:, :q], rows[:, q], rows[:, q + 1 :]
 
 
 def within(values: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:

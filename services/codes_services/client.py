@@ -82,6 +82,9 @@ class Client:
     def dataset(self, name: str) -> Json:
         return self.request("GET", f"/v1/datasets/{quote(name, safe='')}")
 
+    def delete_dataset(self, name: str) -> None:
+        self.request("DELETE", f"/v1/datasets/{quote(name, safe='')}")
+
     def upload(self, path: Path) -> str:
         """Register a file under a name of its own content, so that it replaces no other."""
         stem = re.sub(r"[^A-Za-z0-9_.]+", "-", path.stem).strip("-_.")[:80] or "dataset"
@@ -116,10 +119,7 @@ class Client:
         headers = {"Content-Type": "application/json"}
         return self.request("POST", f"/v1/{kind}s", content=body, headers=headers)
 
-    def tunings(self) -> list[Json]:
-        return self.request("GET", "/v1/tunings")
-
-    def runs(self, kind: str) -> list[Json]:
+    def runs(self, kind: str = "tuning") -> list[Json]:
         """Of one of `KINDS`, the newest first."""
         return self.request("GET", f"/v1/{kind}s")
 

@@ -240,7 +240,7 @@ def test_a_tuning_that_needs_a_gpu_says_so_and_can_be_deleted(service):
     wait_for(lambda: "GPU" in client.run(waiting["id"])["reason"], "the reason")
     assert client.control(waiting["id"], "cancel")["state"] == "cancelled"
     client.delete(waiting["id"])
-    assert waiting["id"] not in [other["id"] for other in client.tunings()]
+    assert waiting["id"] not in [other["id"] for other in client.runs()]
 
 
 def test_cancelling_prunes_the_live_trials_and_resuming_runs_the_rest(service):

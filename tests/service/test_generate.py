@@ -18,6 +18,7 @@ from codes_core.training.problem import Problem
 from codes_core.training.task import Host
 from codes_services.coordinator.generation_run import GenerationRun
 from codes_services.coordinator.jobs import Lost
+from codes_services.coordinator.settle import settle_unless_led
 from codes_services.store.generations import create_generation
 from codes_services.store.runs import find_run
 from codes_services.store.tables import GenerationRow
@@ -74,7 +75,7 @@ def test_an_addition_goes_to_the_training_split_where_the_model_is_unsure(db, ap
     active = {"dataset": "base"} | {
         "model": api.post("/v1/models", content=model_bytes(model)).json()["digest"]
     }
-    more = dataset(drive(db, queue(db, active=active, **fields)))
+    more = dataset(addition := drive(db, queue(db, active=active, **fields)))
     for ours, theirs in (
         (more.validation, base.validation),
         (more.test, base.test),
@@ -89,6 +90,12 @@ def test_an_addition_goes_to_the_training_split_where_the_model_is_unsure(db, ap
     assert doubts[0] > doubts[1]
     with pytest.raises(InputError, match="its times are not the spec's"):
         queue(db, active=active)
+    uploaded = db.artifacts.uploaded_model(active["model"])
+    assert uploaded.exists()
+    api.delete(f"/v1/generations/{addition.id}")
+    settle_unless_led(db)
+    assert not uploaded.exists()
+    assert api.get("/v1/datasets/base/trajectories").is_success
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_from_an_upload_to_a_report(service, tab, tmp_path):
         tab.get_by_role("button", name=action).press("Enter")
         expect(tab.locator("main strong")).to_have_text(state)
     assert tab.locator("b, img").count() == 0
-    (tuning,) = [t for t in service.client.tunings() if t["name"] == MARKUP]
+    (tuning,) = [t for t in service.client.runs() if t["name"] == MARKUP]
     fastest = service.client.pareto(tuning["id"])["front"][-1]
     tab.locator(f"#trial-{fastest['study_id']}-{fastest['number']}").press("Enter")
     expect(

@@ -1,5 +1,7 @@
 import pytest
 
+from codes_services.controller.app import create_app
+from codes_services.coordinator.settle import settle_unless_led
 from codes_services.store.tunings import find_tuning
 from tests.support.datasets import decay, write
 from tests.support.processes import codes_json, wait_for
@@ -45,9 +47,27 @@ def test_a_bad_upload_leaves_the_earlier_dataset_and_no_file(api, db, decay_file
 
 def test_a_new_upload_keeps_the_file_of_an_earlier_tuning(api, db, decay_file, tmp_path):
     first = api.put("/v1/datasets/mine", content=decay_file.read_bytes()).json()
+    assert api.post("/v1/tunings", json={"dataset": "mine"}).status_code == 201
     other = write(tmp_path / "other.h5", decay(parametric=True))
     assert api.put("/v1/datasets/mine", content=other.read_bytes()).json()["n_parameters"] == 2
     assert db.artifacts.dataset(first["digest"]).read_bytes() == decay_file.read_bytes()
+
+
+def test_a_file_goes_with_the_last_name_or_run_that_has_it(any_db, serve, decay_file, tmp_path):
+    api, files = serve(create_app(any_db)), any_db.artifacts.datasets
+    other = write(tmp_path / "other.h5", decay(parametric=True))
+    for name, path in (("a", other), ("a", decay_file), ("b", decay_file)):
+        api.put(f"/v1/datasets/{name}", content=path.read_bytes())
+    (kept,) = files.iterdir()
+    assert api.delete("/v1/datasets/a").status_code == 204
+    assert api.get("/v1/datasets/b/file").content == decay_file.read_bytes()
+    tuning = "/v1/tunings/" + api.post("/v1/tunings", json={"dataset": "b"}).json()["id"]
+    statuses = [api.delete(f"/v1/datasets/{name}").status_code for name in ("b", "b", "demo")]
+    assert (statuses, kept.exists()) == ([204, 404, 409], True)
+    api.post(f"{tuning}/cancel")
+    api.delete(tuning)
+    settle_unless_led(any_db)
+    assert not kept.exists()
 
 
 def test_a_tuning_moves_between_states_as_asked(api):

@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 
 from codes_core.errors import InputError
 from codes_services.settings import Settings
-from codes_services.store.database import VERSION_TABLE, Database
+from codes_services.store.database import SCHEMA_VERSION, VERSION_TABLE, Database
 from codes_services.store.tables import Base
 from tests.support.processes import codes_json, environment
 
@@ -16,6 +16,7 @@ def test_the_migrations_build_the_tables_of_the_models(any_db):
     with any_db.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, Base.metadata) == []
+        assert context.get_current_revision() == SCHEMA_VERSION
 
 
 def test_one_holder_at_a_time(any_db):

@@ -104,7 +104,7 @@ def _source(connection: Connection, source: str) -> tuple[Json, object]:
     try:
         name = connection.client.registered(source)
     except InputError:
-        tunings = connection.client.tunings()
+        tunings = connection.client.runs()
         if Path(source).exists() or not any(source in (t["id"], t["name"]) for t in tunings):
             raise
         tuning = connection.find(source, ["tuning"])

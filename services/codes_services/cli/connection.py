@@ -71,12 +71,8 @@ def connect() -> Iterator[Connection]:
         # A socket in a private folder opens no port to the machine's other users.
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir=short_temp_folder()))
         path = Path(folder) / "controller"
-        stack.enter_context(
-            serving(
-                create_app(db, embedded=True),
-                socket.create_server(str(path), family=socket.AF_UNIX),
-            )
-        )
+        listener = socket.create_server(str(path), family=socket.AF_UNIX)
+        stack.enter_context(serving(create_app(db, embedded=True), listener, drain=False))
         client = stack.enter_context(closing(Client("localhost", socket=path)))
         yield Connection(client, settings, db)
 

@@ -12,7 +12,7 @@ import typer
 from codes_core.errors import InputError
 from codes_core.files import replacing, write_file
 from codes_services.cli import new_data, options, render
-from codes_services.cli.connection import open_dataset
+from codes_services.cli.connection import connect, open_dataset
 
 if TYPE_CHECKING:
     from codes_core.data.dataset import Dataset
@@ -69,6 +69,41 @@ def info(
     header = ["Column", "Kind", "Lowest", "Highest", "Scale"]
     render.out.print("", render.table(header, rows), soft_wrap=False)
     return render.out.print(f"\nSaved the plots in {plot}") if plot else None
+
+
+@app.command("list")
+def list_datasets(
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """List the registered datasets."""
+    with connect() as connection:
+        found = connection.client.datasets()
+    if as_json:
+        return render.print_json({"datasets": found})
+    sizes = {"Times": "n_timesteps", "Quantities": "n_quantities", "Parameters": "n_parameters"}
+    rows = (
+        [d["name"], f"{sum(d['trajectories'].values()):,}", *(d[key] for key in sizes.values())]
+        for d in found
+    )
+    return render.out.print(render.table(["Name", "Trajectories", *sizes], rows), soft_wrap=False)
+
+
+@app.command()
+def delete(
+    name: Annotated[str, typer.Argument(help="A registered name.")],
+    home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """Remove a registered dataset. The service's copy goes with the last run that has it."""
+    with connect() as connection:
+        connection.client.delete_dataset(name)
+    render.out.print(f"Deleted {name}")
 
 
 def _plot(data: Dataset, transforms: Transforms, folder: Path) -> list[str]:

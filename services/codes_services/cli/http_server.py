@@ -25,7 +25,8 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
 
 
 @contextmanager
-def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+def serving(app: ASGIApp, listener: socket.socket, drain: bool = True) -> Iterator[None]:
+    """To `drain` takes 0.2 s, which a process that was its own only client can spare."""
     config = uvicorn.Config(
         app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2
     )
@@ -36,4 +37,5 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         yield
     finally:
         server.should_exit = True
-        thread.join()
+        if drain:
+            thread.join()

@@ -16,7 +16,7 @@ from ray.exceptions import RayError
 from sqlalchemy.exc import SQLAlchemyError
 
 from codes_services.coordinator.pool import Pool
-from codes_services.coordinator.run import OUT_OF_TIME, Run
+from codes_services.coordinator.run import Run
 from codes_services.coordinator.settle import open_run, settle
 from codes_services.store import status
 from codes_services.store.database import Database
@@ -135,9 +135,7 @@ class Leader:
         run.tick(self.pool.resources, partial(self.pool.obstacle, run.row.id))
         if run.disk_is_full:
             return
-        if run.overdue:
-            self.pool.abort(run.row.id)
-            run.cut_off(OUT_OF_TIME)
+        run.end_overdue(partial(self.pool.abort, run.row.id))
         run.progress()
         if run.ended:
             self._drop(run.row.id)

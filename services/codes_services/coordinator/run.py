@@ -116,19 +116,9 @@ class Run(ABC):
     @abstractmethod
     def next_job(self, devices: Devices) -> Job | None: ...
 
-    @property
-    def overdue(self) -> bool:
-        """Whether jobs are still out that the budget wanted back long ago."""
-        return False
-
-    def cut_off(self, reason: str) -> None:
-        """End what is overdue. None of it is on a worker any more."""
-        raise NotImplementedError
+    def end_overdue(self, abort: Callable[[], None]) -> None:  # noqa: B027
+        """End jobs that the budget wanted back long ago. `abort` takes all off their workers."""
 
     @abstractmethod
     def progress(self) -> None:
         """Go on to the next stage, or end, where the present one is done."""
-
-    def settle(self) -> dict[str, object]:
-        """Act on a pause, a cancel or a failure, and give the changes to the run's row."""
-        return {}

@@ -11,6 +11,7 @@ from codes_services.coordinator.generation_run import GenerationRun
 from codes_services.coordinator.run import Run
 from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.store.database import Database
+from codes_services.store.release import release_files
 from codes_services.store.runs import change_run, needing_coordinator, remove_run
 from codes_services.store.tables import (
     ACTIVE,
@@ -39,8 +40,11 @@ def settle(db: Database, row: RunRow) -> None:
             with suppress(KeyError):  # it never started
                 optuna.delete_study(study_name=study.name, storage=db.optuna_storage)
         remove_run(db, row.id)
+        release_files(db, row)
     else:
-        changes = {} if row.state in ACTIVE else open_run(db, row).settle()
+        changes = {}
+        if isinstance(row, TuningRow) and row.state not in ACTIVE:
+            changes = TuningRun(db, row).settle()
         change_run(db, row.id, [row.state], settled=True, **changes)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from codes_core.search import plan as plans
@@ -106,11 +107,12 @@ class TuningRun(Run):
             return f"waiting for a worker with {self._timer.device}, which times this tuning"
         return None
 
-    @property
-    def overdue(self) -> bool:
+    def end_overdue(self, abort: Callable[[], None]) -> None:
         running = [study for study in self.studies if study.running]
         slack = max(2.0, self._grace)
-        return bool(running) and all(self._until_cut_off(study) < -slack for study in running)
+        if running and all(self._until_cut_off(study) < -slack for study in running):
+            abort()
+            self._cut_off(OUT_OF_TIME)
 
     def next_job(self, devices: Devices) -> Job | None:
         if (probe := self._planner.next_probe(self.slots)) is not None:
@@ -132,7 +134,7 @@ class TuningRun(Run):
         found = study.waiting and study.next_segment(self._until_cut_off(study), devices)
         return self._job(found[1], partial(study.record, found[0])) if found else None
 
-    def cut_off(self, reason: str) -> None:
+    def _cut_off(self, reason: str) -> None:
         for study in self.studies:
             study.prune_all(reason)
 
@@ -218,8 +220,9 @@ class TuningRun(Run):
         return describe_choice(chosen, self._longer(chosen), self.spec.bounds)
 
     def settle(self) -> dict[str, object]:
+        """Act on a pause, a cancel or a failure, and give the changes to the tuning's row."""
         if self.row.state != State.PAUSED:  # a paused tuning's trials go on from their checkpoints
-            self.cut_off(CANCELLED if self.row.state == State.CANCELLED else "the tuning failed")
+            self._cut_off(CANCELLED if self.row.state == State.CANCELLED else "the tuning failed")
             self.db.artifacts.tidy(self.row.id, checkpoints=True)
         return {"chosen": self._choice()}
 

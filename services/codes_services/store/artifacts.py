@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from codes_core.data import DEMO_DIGEST, DEMO_PATH
 from codes_services.kinds import kind_of
 
@@ -25,6 +27,10 @@ class Artifacts:
 
     def dataset(self, digest: str) -> Path:
         return DEMO_PATH if digest == DEMO_DIGEST else self.datasets / f"{digest}.h5"
+
+    def datasets_lock(self) -> FileLock:
+        """Keeps a file from being removed while it is registered anew."""
+        return FileLock(self.root / "datasets.lock")
 
     def new_upload(self) -> Path:
         """A scratch path. Uploads that a killed controller left are removed."""

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Engine, StaticPool, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy import URL, Engine, StaticPool, create_engine, event, func, make_url, select, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import sessionmaker
 
 from codes_core.errors import InputError
@@ -25,6 +22,7 @@ if TYPE_CHECKING:
     from optuna.storages import RDBStorage
 
 VERSION_TABLE = "codes_alembic_version"
+SCHEMA_VERSION = "0004"
 _SQLITE = {"connect_args": {"timeout": 60}}
 _POSTGRESQL = {
     "pool_pre_ping": True,
@@ -50,21 +48,29 @@ class Database:
         sqlite = self.url.get_backend_name() == "sqlite"
         self._connect(_SQLITE if sqlite else _POSTGRESQL)
         try:
-            self._migrate()
+            if not self._is_current():
+                self._migrate()
         except OperationalError as error:
             cause = str(error.orig).strip().splitlines()[0]
             shown = self.url.set(query={})  # which may hold a password too
             raise InputError(f"cannot open {shown}: {cause}", "CODES_DATABASE_URL") from None
-        except CommandError:
-            cause = "a newer release of codes-hpo has upgraded this database; upgrade this one too"
-            raise InputError(cause, "CODES_DATABASE_URL") from None
 
     def _connect(self, options: dict[str, Any]) -> None:
         self._options = options
         self.engine = _tuned(create_engine(self.url, **options))
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)
 
+    def _is_current(self) -> bool:
+        with self.engine.connect() as connection, suppress(DBAPIError):  # it has no tables yet
+            stored = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+            return stored == SCHEMA_VERSION
+        return False
+
     def _migrate(self) -> None:
+        from alembic import command  # the client commands start faster without it
+        from alembic.config import Config
+        from alembic.util import CommandError
+
         config = Config()
         config.set_main_option("script_location", "codes_services.store:migrations")
         with self.lock("schema").held(), self.engine.begin() as connection:
@@ -72,7 +78,11 @@ class Database:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                 connection.exec_driver_sql("BEGIN")  # the driver opens none for schema changes
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            try:
+                command.upgrade(config, "head")
+            except CommandError:
+                cause = "a newer release of codes-hpo has upgraded this database; upgrade this too"
+                raise InputError(cause, "CODES_DATABASE_URL") from None
 
     def lock(self, name: str) -> Lock:
         return Lock(self.engine, name)

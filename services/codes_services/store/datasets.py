@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import delete, select
 
 from codes_core.data import DEMO_DIGEST, DEMO_NAME, DEMO_PATH
 from codes_core.data.hdf5 import read_dataset
@@ -18,6 +17,7 @@ from codes_core.errors import InputError, unknown
 from codes_core.files import replacing
 from codes_services.store.database import Database
 from codes_services.store.errors import Conflict, NotFound
+from codes_services.store.release import release_dataset
 from codes_services.store.tables import DatasetRow
 
 _one_in_memory = threading.Lock()
@@ -55,18 +55,31 @@ def prepared(
     return dataset.summary() | {"error_unit": transforms.error_unit}, transforms
 
 
+def check_name(name: str | None) -> None:
+    if name == DEMO_NAME:
+        raise Conflict(f"'{DEMO_NAME}' is the bundled dataset, which cannot be changed", "name")
+
+
 def add_dataset(db: Database, name: str, upload: Path) -> DatasetRow:
     """Check a file that lies in the artifact folder, and move it into the registry."""
-    if name == DEMO_NAME:
-        raise Conflict(f"'{DEMO_NAME}' is the bundled dataset; choose another name", "name")
+    check_name(name)
     with _one_in_memory:
         summary = read_dataset(upload, name, db.settings.max_dataset_size).summary()
-    content = {"digest": summary["digest"], "summary": summary}
-    if summary["digest"] != DEMO_DIGEST:
-        with replacing(db.artifacts.dataset(summary["digest"])) as scratch:
-            upload.replace(scratch)
-    insert = sqlite.insert if db.engine.dialect.name == "sqlite" else postgresql.insert
-    statement = insert(DatasetRow).values(name=name, **content)
-    with db.sessions.begin() as session:
-        session.execute(statement.on_conflict_do_update(index_elements=["name"], set_=content))
-    return DatasetRow(name=name, **content)
+    row = DatasetRow(name=name, digest=summary["digest"], summary=summary)
+    with db.artifacts.datasets_lock(), db.sessions.begin() as session:
+        if row.digest != DEMO_DIGEST:
+            with replacing(db.artifacts.dataset(row.digest)) as scratch:
+                upload.replace(scratch)
+        replaced = session.scalar(select(DatasetRow.digest).where(DatasetRow.name == name))
+        session.merge(row)
+    release_dataset(db, replaced)
+    return row
+
+
+def remove_dataset(db: Database, name: str) -> None:
+    """Its file stays for as long as a run or another name has it."""
+    check_name(name)
+    digest = find_dataset(db, name).digest
+    with db.artifacts.datasets_lock(), db.sessions.begin() as session:
+        session.execute(delete(DatasetRow).where(DatasetRow.name == name))
+    release_dataset(db, digest)

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from codes_core.data import DEMO_NAME
 from codes_core.data.hdf5 import first_trajectories
 from codes_core.errors import InputError
 from codes_core.files import write_file
 from codes_core.generation.spec import Active, GenerationSpec
 from codes_services.store.database import Database
-from codes_services.store.datasets import find_dataset
+from codes_services.store.datasets import check_name, find_dataset
 from codes_services.store.errors import NotFound
 from codes_services.store.runs import check_room, new_run, save
 from codes_services.store.tables import GenerationRow
@@ -25,8 +24,7 @@ def create_generation(db: Database, spec: GenerationSpec, may_name_code: bool) -
 
     if (":" in (spec.solver or "") or spec.solver_folder is not None) and not may_name_code:
         raise InputError("a service runs only solvers that are installed on its workers", "solver")
-    if spec.name == DEMO_NAME:
-        raise InputError(f"'{DEMO_NAME}' is the bundled dataset; choose another name", "name")
+    check_name(spec.name)
     check_room(db)
     state, _ = Sampler(spec).take(1)
     base = _base(db, spec, spec.active) if spec.active else None
@@ -65,10 +63,10 @@ def add_model(db: Database, content: bytes) -> str:
     from codes_core.model_file import parse_model
 
     try:
-        has_guard = parse_model(content).guard is not None
-    except (KeyError, RuntimeError) as error:
-        raise InputError(f"a damaged model file: {error}", "body") from None
-    if not has_guard:
+        guard = parse_model(content).guard
+    except InputError as error:
+        raise InputError(str(error), "body") from None
+    if guard is None:
         raise InputError("this model has no guard, and so no uncertainty", "body")
     write_file(db.artifacts.uploaded_model(digest := hashlib.sha256(content).hexdigest()), content)
     return digest

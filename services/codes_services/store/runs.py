@@ -15,9 +15,8 @@ from codes_services.store.database import Database
 from codes_services.store.errors import Conflict, NotFound, TooMany
 from codes_services.store.tables import (
     ACTIVE,
+    RUN_TABLES,
     Base,
-    BenchmarkRow,
-    GenerationRow,
     RunRow,
     State,
     TuningRow,
@@ -28,7 +27,6 @@ S = TypeVar("S", bound=RunSpec)
 
 MAX_ACTIVE = 100
 NO_COORDINATOR = "waiting for a coordinator"
-_TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow, GenerationRow)
 # What a user may do: the new state, and the states that it may follow.
 _TRANSITIONS: dict[str, tuple[State, tuple[State, ...]]] = {
     "pause": (State.PAUSED, (*ACTIVE, State.PAUSED)),
@@ -40,7 +38,7 @@ _REASONS = {"pause": "interrupted by its user", "cancel": "cancelled by its user
 
 
 def _table(run_id: str) -> type[RunRow]:
-    return next(table for table in _TABLES if table.kind == kind_of(run_id))
+    return next(table for table in RUN_TABLES if table.kind == kind_of(run_id))
 
 
 def new_run(table: type[R], spec: Record, dataset: dict[str, Any]) -> R:
@@ -65,7 +63,7 @@ def admit(db: Database, spec: S) -> S:
 
 def check_room(db: Database) -> None:
     with db.sessions() as session:
-        counts = (select(func.count()).where(table.state.in_(ACTIVE)) for table in _TABLES)
+        counts = (select(func.count()).where(table.state.in_(ACTIVE)) for table in RUN_TABLES)
         if sum(session.scalar(count) or 0 for count in counts) >= MAX_ACTIVE:
             raise TooMany(f"{MAX_ACTIVE} are queued or running, which is the limit; wait or cancel")
 
@@ -110,7 +108,7 @@ def change_run(db: Database, run_id: str, only_in: Collection[str], **values: An
 
 
 def needing_coordinator(db: Database) -> list[RunRow]:
-    queries = (select(t).where(or_(t.state.in_(ACTIVE), ~t.settled)) for t in _TABLES)
+    queries = (select(t).where(or_(t.state.in_(ACTIVE), ~t.settled)) for t in RUN_TABLES)
     with db.sessions() as session:
         rows = [row for query in queries for row in session.scalars(query)]
     return sorted(rows, key=lambda row: row.created)

@@ -111,6 +111,9 @@ class GenerationRow(RunRow):
     failures: Mapped[dict[str, Any]] = mapped_column(default=dict)  # a count and a state, by cause
 
 
+RUN_TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow, GenerationRow)
+
+
 class TrainingRow(Base):
     """One of a benchmark's models."""
 

@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse
 from codes_core.data import NAME_PATTERN
 from codes_services.controller import curves, views
 from codes_services.controller.dependencies import Count, Db
-from codes_services.store.datasets import add_dataset, find_dataset, list_datasets
+from codes_services.store.datasets import add_dataset, find_dataset, list_datasets, remove_dataset
 from codes_services.store.tables import DatasetRow
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -49,6 +49,12 @@ def index(db: Db) -> list[views.Dataset]:
 def show(db: Db, name: Name) -> views.Dataset:
     """One dataset's shapes, names and units."""
     return _view(find_dataset(db, name))
+
+
+@router.delete("/{name}", status_code=204)
+def delete(db: Db, name: Name) -> None:
+    """Remove the name. The file goes with the last run or name that has it."""
+    remove_dataset(db, name)
 
 
 @router.get("/{name}/trajectories")

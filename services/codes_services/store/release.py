@@ -1,0 +1,36 @@
+"""Removing the files that several names and runs may share, once the last of those is gone.
+
+Only a file that has just lost a holder is looked at. A sweep of the folder would destroy the
+datasets of another database that was used with the same `CODES_HOME`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import select
+
+from codes_core.data import DEMO_DIGEST
+from codes_services.store.database import Database
+from codes_services.store.tables import RUN_TABLES, DatasetRow, GenerationRow, RunRow
+
+
+def release_dataset(db: Database, digest: str | None) -> None:
+    holders = [table.dataset["digest"].as_string() for table in RUN_TABLES]
+    if digest and digest != DEMO_DIGEST:
+        with db.artifacts.datasets_lock():
+            if not _is_held(db, digest, DatasetRow.digest, GenerationRow.base, *holders):
+                db.artifacts.dataset(digest).unlink(missing_ok=True)
+
+
+def release_files(db: Database, removed: RunRow) -> None:
+    release_dataset(db, removed.dataset.get("digest"))
+    if isinstance(removed, GenerationRow) and (active := removed.spec["active"]):
+        release_dataset(db, removed.base)
+        if not _is_held(db, active["model"], GenerationRow.spec["active", "model"].as_string()):
+            db.artifacts.uploaded_model(active["model"]).unlink(missing_ok=True)
+
+
+def _is_held(db: Database, digest: str, *columns: Any) -> bool:
+    with db.sessions() as session:
+        return any(session.scalar(select(c).where(c == digest).limit(1)) for c in columns)
