@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp
 
-from codes_services.guard import Guard
+from codes_services.access.guard import Guard
 from codes_services.store.database import Database
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from codes_services import zenodo
+from codes_services.cli import zenodo
 from codes_services.errors import ServiceError
 from tests.support import needs
 from tests.support.processes import codes, codes_json

@@ -14,8 +14,8 @@ from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.coordinator.search import Search
 from codes_services.coordinator.settle import settle
 from codes_services.coordinator.tuning_run import TuningRun
+from codes_services.errors import Conflict
 from codes_services.store.datasets import find_dataset
-from codes_services.store.errors import Conflict
 from codes_services.store.runs import request
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from codes_core.errors import InputError
+from codes_services.access.guard import is_loopback
 from codes_services.errors import ServiceError
-from codes_services.guard import is_loopback
 from codes_services.settings import Settings
 from codes_services.worker.node import Node, NodeSpec, free_port, ray_environment, stop_child
 

@@ -12,6 +12,7 @@ import typer
 
 from codes_core.errors import InputError
 from codes_services.cli import options
+from codes_services.kinds import TUNING
 
 if TYPE_CHECKING:
     from codes_services.cli.connection import Connection
@@ -65,9 +66,9 @@ def benchmark(
     from codes_core.files import read_yaml, write_file
     from codes_services.cli.connection import connect
     from codes_services.cli.follow import Follower
-    from codes_services.cli.results import finish_benchmark
+    from codes_services.cli.results import check_report_folder, finish_benchmark
 
-    options.check_writable(out / "report.html")
+    check_report_folder(out)
     request = read_yaml(config) if config else {}
     lengths = options.given(model_time=model_time, epochs=epochs)
     if lengths:
@@ -107,7 +108,7 @@ def _source(connection: Connection, source: str) -> tuple[Json, object]:
         tunings = connection.client.runs()
         if Path(source).exists() or not any(source in (t["id"], t["name"]) for t in tunings):
             raise
-        tuning = connection.find(source, ["tuning"])
+        tuning = connection.client.run(source, TUNING)
         return {"tuning": tuning["id"], "dataset": None}, tuning["elapsed"]
     return {"dataset": name, "tuning": None}, connection.client.dataset(name)["digest"]
 

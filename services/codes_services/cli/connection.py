@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import socket
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codes_core.data import DEMO_NAME, DEMO_PATH
-from codes_core.errors import InputError
 from codes_core.files import short_temp_folder
-from codes_services.kinds import KINDS
 
 if TYPE_CHECKING:
     from codes_core.data.dataset import Dataset
-    from codes_services.client import Client, Json
+    from codes_services.client import Client
     from codes_services.settings import Settings
     from codes_services.store.database import Database
 
@@ -28,21 +25,6 @@ class Connection:
     client: Client
     settings: Settings
     db: Database | None  # set where the controller is embedded
-
-    def find(self, name: str, kinds: Sequence[str] = KINDS) -> Json:
-        """A run by its id, or by a name that no other of its kind has."""
-        with suppress(InputError):
-            if re.fullmatch(f"[{''.join(kind[0] for kind in kinds)}][0-9a-f]+", name):
-                return self.client.run(name)
-        for kind in kinds:
-            named = [run for run in self.client.runs(kind) if run["name"] == name]
-            if len(named) == 1:
-                return named[0]
-            if named:
-                ids = ", ".join(run["id"] for run in named)
-                raise InputError(f"several {kind}s are named {name!r}; give one of the ids {ids}")
-        what = " or ".join(kinds)
-        raise InputError(f"there is no {what} {name!r}; `codes list` shows those there are")
 
     def settle(self) -> None:
         """Carry out a cancel or delete, where no coordinator runs that would."""

@@ -130,7 +130,7 @@ def fetch(
     """Download one of the published CODES datasets, or find it in the cache."""
     from rich import progress
 
-    from codes_services import zenodo
+    from codes_services.cli import zenodo
 
     if name is None:
         known = {key: found.description for key, found in zenodo.published().items()}

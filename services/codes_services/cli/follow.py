@@ -13,7 +13,7 @@ import typer
 from rich.live import Live
 
 from codes_core.errors import InputError
-from codes_services.cli import render
+from codes_services.cli import render, summaries
 from codes_services.cli.backend import Backend, backend_node, check_reachable
 from codes_services.cli.connection import Connection
 from codes_services.client import ACTIVE, Json
@@ -96,7 +96,7 @@ def _display() -> Iterator[Callable[[Json], None]]:
     """A table that is redrawn on a terminal, and a line now and then elsewhere."""
     if render.err.is_terminal:
         with Live(console=render.err, transient=True, auto_refresh=False) as live:
-            yield lambda run: live.update(render.progress(run), refresh=True)
+            yield lambda run: live.update(summaries.progress(run), refresh=True)
         return
     printed = -math.inf
 
@@ -104,6 +104,6 @@ def _display() -> Iterator[Callable[[Json], None]]:
         nonlocal printed
         if time.monotonic() - printed >= _LINE_SECONDS:
             printed = time.monotonic()
-            render.err.print(render.progress_line(run))
+            render.err.print(summaries.progress_line(run))
 
     yield show

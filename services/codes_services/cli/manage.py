@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from codes_services.cli import options, render
+from codes_services.cli import options, render, summaries
 from codes_services.cli.connection import connect
 from codes_services.cli.results import finish_generation, save_report
 from codes_services.kinds import KINDS, kind_of
@@ -29,7 +29,7 @@ def list_tunings(
         return render.out.print("No tunings yet. Try `codes tune demo`.")
     for kind, runs in found.items():
         if runs:
-            render.listing(kind, runs)
+            summaries.listing(kind, runs)
     return None
 
 
@@ -46,9 +46,9 @@ def show(
 ) -> None:
     """Show a tuning's progress, Pareto front and chosen model, or another run's progress."""
     with connect() as connection:
-        client, found = connection.client, connection.find(tuning)
+        client, found = connection.client, connection.client.run(tuning)
         if (kind := kind_of(found["id"])) != "tuning":
-            shown = render.benchmark if kind == "benchmark" else render.generation
+            shown = summaries.benchmark if kind == "benchmark" else summaries.generation
             return render.print_json(found) if as_json else shown(found)
         listed = [t for s in found["studies"] for t in client.trials(s["id"])] if trials else []
         bounds = options.given(max_error=max_error, max_latency=max_latency)
@@ -56,9 +56,9 @@ def show(
     if as_json:
         within = {"within_bounds": pareto["within_bounds"]} if bounds else {}
         return render.print_json(found | within | ({"trials": listed} if trials else {}))
-    render.result(found, pareto)
+    summaries.result(found, pareto)
     if bounds:
-        render.out.print(f"\n{render.within_bounds(pareto['within_bounds'])}")
+        render.out.print(f"\n{summaries.within_bounds(pareto['within_bounds'])}")
     if trials:
         rows = (
             [
@@ -85,14 +85,14 @@ def cancel(
 ) -> None:
     """Stop a run. What has finished is kept, and it can be resumed."""
     with connect() as connection:
-        tuning_id = connection.find(tuning)["id"]
+        tuning_id = connection.client.run(tuning)["id"]
         connection.client.control(tuning_id, "cancel")
         connection.settle()
         cancelled = connection.client.run(tuning_id)
     if as_json:
         render.print_json(cancelled)
     else:
-        render.out.print(render.headline(cancelled))
+        render.out.print(summaries.headline(cancelled))
 
 
 def delete(
@@ -104,7 +104,7 @@ def delete(
 ) -> None:
     """Remove a run that is not running, with all of its results."""
     with connect() as connection:
-        tuning_id = connection.find(tuning)["id"]
+        tuning_id = connection.client.run(tuning)["id"]
         connection.client.delete(tuning_id)
         connection.settle()
     render.out.print(f"Deleted {tuning_id}")
@@ -123,7 +123,7 @@ def pull(
 ) -> None:
     """Save a tuning's chosen model, a benchmark's report as a folder, or a generated dataset."""
     with connect() as connection:
-        found = connection.find(tuning)
+        found = connection.client.run(tuning)
         if kind_of(found["id"]) == "benchmark":
             save_report(connection.client, found["id"], out)
             if as_json:
@@ -137,7 +137,7 @@ def pull(
         chosen = found["chosen"]
         if bounds:
             chosen = connection.client.pareto(found["id"], bounds)["within_bounds"]
-    if note := render.within_bounds(chosen) if bounds else chosen["note"]:
+    if note := summaries.within_bounds(chosen) if bounds else chosen["note"]:
         render.err.print(note)
     if as_json:
         return render.print_json({"model": str(out), "chosen": chosen})

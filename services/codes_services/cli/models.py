@@ -45,6 +45,7 @@ def train(
     temperature: options.Temperature = None,
     as_json: options.AsJson = False,
     home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:
@@ -104,6 +105,7 @@ def evaluate(
     device: Device = None,
     as_json: options.AsJson = False,
     home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
     server: options.Server = None,
     token: options.Token = None,
 ) -> None:

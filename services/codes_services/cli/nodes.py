@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from codes_core.errors import InputError
-from codes_services.cli import options
+from codes_services.cli import hosts, options
 from codes_services.errors import ServiceError
 
 if TYPE_CHECKING:
@@ -78,15 +78,15 @@ def head(
     token: options.Token = None,
 ) -> None:
     """Run a Ray head alone, with no slots, for `codes serve --ray-address` and workers to join."""
+    from codes_services.access.guard import is_loopback
     from codes_services.cli.backend import backend_node, with_shared_token
     from codes_services.cli.http_server import listen
-    from codes_services.guard import is_loopback
 
-    settings = options.settings_to_serve(host).model_copy(update={"ray_address": None})
+    settings = hosts.settings_to_serve(host).model_copy(update={"ray_address": None})
     spec = with_shared_token(settings, backend_node(settings, 0, is_loopback(host), port))
     listen(host, spec.port, "--port").close()
     with suppress(KeyboardInterrupt):
-        started = f"Ray head at {options.public_name(host)}:{spec.port}"
+        started = f"Ray head at {hosts.public_name(host)}:{spec.port}"
         _run(replace(spec, gpus=0, flags=tuple(flags or ())), settings.home, started)
         raise ServiceError(f"Ray ended; see {settings.home / 'logs'}")
 

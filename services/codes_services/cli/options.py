@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,24 +68,6 @@ def settings() -> Settings:
 
 def port(text: str) -> Any:
     return typer.Option(min=0, max=65535, help=text)
-
-
-def settings_to_serve(host: str) -> Settings:
-    """Off loopback there is always a token."""
-    from codes_services.guard import is_loopback
-    from codes_services.logs import configure_logs
-
-    loaded = settings()
-    if not is_loopback(host) and loaded.token is None:
-        raise InputError(f"serving on {host} needs a token; set CODES_TOKEN", "--host")
-    configure_logs()
-    return loaded
-
-
-def public_name(host: str) -> str:
-    """What to call a listening address in a URL."""
-    name = socket.gethostname() if host in ("0.0.0.0", "::") else host
-    return f"[{name}]" if ":" in name else name
 
 
 def given(**values: Any) -> dict[str, Any]:

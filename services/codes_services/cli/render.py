@@ -1,20 +1,16 @@
-"""What the commands print. Users' text goes through `Text`, so it is never read as markup."""
+"""Printing. Users' text goes through `Text`, so it is never read as markup."""
 
 from __future__ import annotations
 
 import json
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console, Group
-from rich.progress_bar import ProgressBar
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from codes_services.kinds import kind_of
 
 Json = Mapping[str, Any]
 
@@ -58,191 +54,6 @@ def dataset_facts(summary: Json) -> dict[str, object]:
         "Times": f"{times} from {first:g} to {last:g} {summary['time_unit'] or '(unit unknown)'}",
         "Temperature": summary["temperature"] or "no column",
     }
-
-
-def all_studies(tuning: Json) -> list[Json]:
-    return tuning["studies"] + ([tuning["final_training"]] if tuning["final_training"] else [])
-
-
-def headline(run: Json) -> str:
-    kind, budget = kind_of(run["id"]), run["spec"].get("budget")
-    time = clock(run["elapsed"]) + (f" of {clock(budget)}" if budget else "")
-    reason = f" ({run['reason']})" if run["reason"] else ""
-    subject = "" if kind == "generation" else f" of {run['dataset']}"
-    return f"{kind.title()} {run['id']}{subject}: {run['state']}{reason}, {time}"
-
-
-def listing(kind: str, runs: Sequence[Json]) -> None:
-    def row(run: Json) -> list[object]:
-        cells = [run["id"], run["name"], run["state"], run["created"][:16].replace("T", " ")]
-        if kind != "tuning":
-            return [*cells, _done(run)]
-        trials = sum(sum(study["trials"].values()) for study in run["studies"])
-        return [*cells, trials, number(run["chosen"] and run["chosen"]["model"]["lae99"])]
-
-    more = ["Trials", "LAE99"] if kind == "tuning" else ["Done"]
-    header = [kind.title(), "Name", "State", "Created (UTC)", *more]
-    out.print(table(header, map(row, runs)), soft_wrap=False)
-
-
-def _done(run: Json) -> str:
-    """Of a benchmark or a generation."""
-    if "trainings" in run:
-        return f"{_trained(run['trainings'])} models trained"
-    failed = sum(failure["count"] for failure in run["failures"].values())
-    return (
-        f"{run['solved']:,}/{run['spec']['trajectories']:,} solved"
-        + f", {failed:,} failed" * bool(failed)
-    )
-
-
-def generation(run: Json) -> None:
-    out.print(headline(run) if run["state"] == "completed" else progress_line(run))
-    for cause, failure in run["failures"].items():
-        start = ", ".join(map(number, failure["first"]))
-        out.print(f"{failure['count']:,} failed: {cause}\n  The first started from {start}")
-
-
-def _trained(trainings: Sequence[Json]) -> str:
-    return f"{sum(t['state'] == 'complete' for t in trainings)}/{len(trainings)}"
-
-
-def _trainings(benchmark: Json) -> Table:
-    trainings = benchmark["trainings"]
-    names, modalities = (
-        list(dict.fromkeys(t[key] for t in trainings)) for key in ("architecture", "modality")
-    )
-
-    def row(name: str) -> list[object]:
-        own = [t for t in trainings if t["architecture"] == name]
-        counts = (_trained([t for t in own if t["modality"] == m]) for m in modalities)
-        return [name, *counts, sum(t["state"] == "failed" for t in own)]
-
-    titles = (modality.replace("_", " ").capitalize() for modality in modalities)
-    return table(["Architecture", *titles, "Failed"], map(row, names))
-
-
-def benchmark(run: Json, metrics: Json | None = None) -> None:
-    out.print(progress(run), soft_wrap=False)
-    causes = Counter((t["architecture"], t["reason"]) for t in run["trainings"] if t["reason"])
-    for (name, cause), count in causes.items():
-        out.print(f"{count} of {name}: {cause}")
-    if metrics is None:
-        return
-    keys = ("mlae", "lae99", "mlae_iterative", "mlae_copy")
-    rows = (
-        [name, *(number(m[key]) for key in keys), number(m["latency"] and m["latency"] * 1e6)]
-        for name, m in metrics["architectures"].items()
-    )
-    out.print(f"\nMain models (test split, errors in {run['error_unit']})")
-    header = ["Architecture", "mLAE", "LAE99", "Rollout", "Copying", "µs/row"]
-    out.print(table(header, rows), soft_wrap=False)
-    if best := metrics["recommendation"]:
-        out.print(f"\nRecommended: {best['architecture']}", *best["weaknesses"], sep="\n  ")
-
-
-def progress(tuning: Json) -> Group:
-    if "solved" in tuning:
-        done = ProgressBar(tuning["spec"]["trajectories"], tuning["solved"], width=60)
-        return Group(Text(progress_line(tuning)), done)
-    if "trainings" in tuning:
-        return Group(Text(headline(tuning)), _trainings(tuning))
-
-    def row(study: Json) -> list[object]:
-        counts, planned = study["trials"], (study["plan"] or {}).get("trials")
-        stage = "" if study["stage"] == "search" else f" ({study['stage'].replace('_', '-')})"
-        return [
-            study["architecture"] + stage,
-            f"{sum(counts.values())}" + (f"/{planned}" if planned else ""),
-            *(counts[state] for state in ("running", "complete", "pruned", "failed")),
-            number(study["best_lae99"]),
-        ]
-
-    header = ["Study", "Trials", "Running", "Complete", "Pruned", "Failed", "Best LAE99"]
-    return Group(Text(headline(tuning)), table(header, map(row, all_studies(tuning))))
-
-
-def progress_line(tuning: Json) -> str:
-    """For a log, where nothing can be redrawn."""
-    if "studies" not in tuning:
-        return f"{headline(tuning)}, {_done(tuning)}"
-    studies = all_studies(tuning)
-    ended = sum(sum(s["trials"].values()) - s["trials"]["running"] for s in studies)
-    best = min((s["best_lae99"] for s in studies if s["best_lae99"] is not None), default=None)
-    return f"{headline(tuning)}, {ended} trials ended, best LAE99 {number(best)}"
-
-
-def result(tuning: Json, pareto: Json) -> None:
-    out.print(progress(tuning), soft_wrap=False)
-    for study in all_studies(tuning):
-        if study["state"] == "failed" and study["reason"]:
-            out.print(f"{study['architecture']} failed: {study['reason']}")
-    if pareto["front"]:
-        _front(tuning, pareto)
-    if tuning["chosen"]:
-        _chosen(tuning["chosen"], tuning["error_unit"])
-
-
-def _front(tuning: Json, pareto: Json) -> None:
-    def row(trial: Json) -> list[object]:
-        marks = [
-            mark
-            for mark, other in (("knee", pareto["knee"]), ("chosen", tuning["chosen"]))
-            if other
-            and (other["study_id"], other["number"]) == (trial["study_id"], trial["number"])
-        ]
-        metrics = trial["metrics"]
-        errors = (trial["lae99"], metrics["mlae"], metrics["mlae_iterative"])
-        return [
-            trial["architecture"],
-            trial["number"],
-            *map(number, errors),
-            number(trial["latency"] * 1e6),
-            f"{metrics['parameter_count']:,}",
-            ", ".join(marks),
-        ]
-
-    about = (
-        f"errors in {tuning['error_unit']} on the validation split; timed on {tuning['timed_on']}"
-    )
-    out.print(f"\nPareto front ({about})")
-    header = ["Architecture", "Trial", "LAE99", "mLAE", "Rollout", "µs/row", "Weights", ""]
-    out.print(table(header, map(row, pareto["front"])), soft_wrap=False)
-    if figures := pareto["trade_off"]:
-        out.print(
-            f"Against the knee, the most accurate trial has {figures['error_percent']:.0f}% less "
-            f"error and takes {figures['time_percent']:.0f}% more time."
-        )
-
-
-def _chosen(chosen: Json, unit: str) -> None:
-    model, metrics = chosen["model"], chosen["model"]["metrics"]
-    settings = (
-        f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}"
-        for k, v in model["params"].items() or chosen["params"].items()
-    )
-    out.print(
-        f"\nChosen: {chosen['architecture']} trial {chosen['number']}, "
-        f"trained for {model['total_steps']:,} steps\n  {', '.join(settings)}\n"
-        f"  Validation: mLAE {number(metrics['mlae'])}, LAE99 {number(metrics['lae99'])}, "
-        f"rollout {number(metrics['mlae_iterative'])} {unit} "
-        f"(copying the input: {number(metrics['mlae_copy'])}); "
-        f"{number(model['latency'] * 1e6)} µs per row"
-    )
-    if chosen["note"]:
-        out.print(f"  {chosen['note']}")
-
-
-def within_bounds(trial: Json | None) -> str:
-    if trial is None:
-        return "No model is within the bounds."
-    from codes_core.search.front import is_stable
-
-    warning = "" if is_stable(trial["metrics"]) else " Its rollout is no better than copying."
-    return (
-        f"Within the bounds: {trial['architecture']} after {trial['total_steps']:,} steps, with "
-        f"LAE99 {number(trial['lae99'])} at {number(trial['latency'] * 1e6)} µs per row.{warning}"
-    )
 
 
 def next_steps(console: Console, model: str, dataset: str, has_parameters: bool) -> None:

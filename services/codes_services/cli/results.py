@@ -9,7 +9,9 @@ import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codes_services.cli import render
+from codes_core.errors import InputError
+from codes_core.files import write_file
+from codes_services.cli import options, render, summaries
 from codes_services.cli.connection import Connection
 from codes_services.errors import ServiceError
 
@@ -35,11 +37,10 @@ def finish_tuning(
     if as_json:
         render.print_json(tuning)
     else:
-        render.result(tuning, client.pareto(tuning["id"]))
+        summaries.result(tuning, client.pareto(tuning["id"]))
     if path is not None:
-        parameters = client.dataset(tuning["dataset"])["n_parameters"]
         console = render.err if as_json else render.out
-        render.next_steps(console, str(path), dataset, bool(parameters))
+        render.next_steps(console, str(path), dataset, bool(tuning["parameter_names"]))
     _require_completed(tuning, detach)
 
 
@@ -53,7 +54,7 @@ def finish_benchmark(
     if as_json:
         render.print_json(benchmark)
     else:
-        render.benchmark(benchmark, metrics)
+        summaries.benchmark(benchmark, metrics)
     if metrics is not None:
         (render.err if as_json else render.out).print(f"\nThe report is {out / 'report.html'}")
     _require_completed(benchmark, detach)
@@ -67,7 +68,7 @@ def finish_generation(
     if as_json:
         render.print_json(run)
     else:
-        render.generation(run)
+        summaries.generation(run)
     if run["dataset"]:
         where = f"Saved to {out}" if out else f"Registered as {run['dataset']}"
         next_step = f"codes tune {shlex.quote(str(out or run['dataset']))}"
@@ -75,18 +76,29 @@ def finish_generation(
     _require_completed(run, detach)
 
 
+def _listed(folder: Path) -> set[str]:
+    listing = folder / _LISTING
+    return set(listing.read_text().splitlines()) if listing.exists() else set()
+
+
+def check_report_folder(folder: Path) -> None:
+    options.check_writable(folder / "report.html")
+    if (folder / "config.yaml").exists() and "config.yaml" not in _listed(folder):
+        cause = f"a report would replace {folder / 'config.yaml'}; name a folder of its own"
+        raise InputError(cause, "--out")
+
+
 def save_report(client: Client, benchmark_id: str, folder: Path) -> None:
+    check_report_folder(folder)
     with tempfile.TemporaryDirectory() as scratch:
         client.download(f"/v1/benchmarks/{benchmark_id}/files", Path(scratch) / "files")
         with zipfile.ZipFile(Path(scratch) / "files") as archive:
+            stale = _listed(folder) - set(archive.namelist())
+            write_file(folder / _LISTING, "\n".join(archive.namelist()).encode())
             archive.extractall(folder)
-            names = archive.namelist()
-    listing = folder / _LISTING
-    stale = set(listing.read_text().splitlines()) - set(names) if listing.exists() else set()
     for path in (path for name in _REPORT_FOLDERS for path in (folder / name).glob("*")):
         if path.relative_to(folder).as_posix() in stale:
             path.unlink()
-    listing.write_text("\n".join(names))
 
 
 def _require_completed(run: Json, detach: bool) -> None:

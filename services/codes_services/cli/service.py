@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from codes_core.errors import InputError
-from codes_services.cli import options
+from codes_services.cli import hosts, options
 from codes_services.cli.nodes import RAY_PORT
 from codes_services.errors import ServiceError
 
@@ -33,13 +33,13 @@ def serve(
     token: options.Token = None,
 ) -> None:
     """Run the controller, the coordinator, the dashboard and, with no Ray address, workers."""
+    from codes_services.access.guard import is_loopback
     from codes_services.cli.backend import Backend, backend_node, with_shared_token
     from codes_services.cli.http_server import listen, serving
     from codes_services.controller.app import create_app
-    from codes_services.guard import is_loopback
     from codes_services.store.database import Database
 
-    settings, loopback = options.settings_to_serve(host), is_loopback(host)
+    settings, loopback = hosts.settings_to_serve(host), is_loopback(host)
     node = backend_node(settings, workers, loopback, ray_port or (None if loopback else RAY_PORT))
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         api = listen(host, port, "--port")
@@ -56,7 +56,7 @@ def serve(
             stack.enter_context(serving(create_dashboard(db, settings.token), board))
             lines.append(f"Dashboard  {_url(host, board)}")
         stack.enter_context(serving(create_app(db, settings.token), api))
-        address = node.join or f"{options.public_name(host)}:{node.port}"
+        address = node.join or f"{hosts.public_name(host)}:{node.port}"
         print("\n".join([*lines, f"Workers    codes worker --address {address}"]), file=sys.stderr)
         threading.Event().wait()
 
@@ -73,7 +73,7 @@ def dashboard(
     from codes_services.dashboard import create_dashboard
     from codes_services.store.database import Database
 
-    settings = options.settings_to_serve(host)
+    settings = hosts.settings_to_serve(host)
     board = listen(host, port, "--port")
     with (
         suppress(KeyboardInterrupt),
@@ -85,7 +85,7 @@ def dashboard(
 
 
 def _url(host: str, listener: socket.socket) -> str:
-    return f"http://{options.public_name(host)}:{listener.getsockname()[1]}"
+    return f"http://{hosts.public_name(host)}:{listener.getsockname()[1]}"
 
 
 def probe(

@@ -10,6 +10,7 @@ import typer
 
 from codes_core.errors import InputError
 from codes_services.cli import options
+from codes_services.kinds import TUNING
 
 Out = Annotated[
     Path | None,
@@ -79,6 +80,8 @@ def tune(
             raise InputError("name a dataset: a path, a registered name, or demo")
         if spec and (spec.parent / dataset).is_file():
             dataset = str(spec.parent / dataset)
+    if epochs is not None:
+        request.pop("trial_time", None)
     request |= options.given(
         architectures=arch and ",".join(arch),
         trials=trials,
@@ -121,16 +124,21 @@ def resume(
     """Go on with a run that was interrupted or cancelled."""
     from codes_services.cli.connection import connect
     from codes_services.cli.follow import Follower
-    from codes_services.cli.results import finish_benchmark, finish_generation, finish_tuning
+    from codes_services.cli.results import (
+        check_report_folder,
+        finish_benchmark,
+        finish_generation,
+        finish_tuning,
+    )
     from codes_services.kinds import kind_of
 
     with connect() as connection:
         follower, run_id = (
             Follower(connection, workers, detach, None),
-            connection.find(tuning)["id"],
+            connection.client.run(tuning)["id"],
         )
         if out is not None:
-            options.check_writable(out / "report.html" if kind_of(run_id) == "benchmark" else out)
+            (check_report_folder if kind_of(run_id) == "benchmark" else options.check_writable)(out)
         run = follower.wait(connection.client.control(run_id, "resume"))
         if kind_of(run_id) == "benchmark":
             finish_benchmark(connection, run, out, as_json, detach)
@@ -164,7 +172,7 @@ def extend(
     with connect() as connection:
         follower, found = (
             Follower(connection, workers, detach, None),
-            connection.find(tuning, ["tuning"]),
+            connection.client.run(tuning, TUNING),
         )
         run = connection.client.extend(found["id"], options.given(trials=trials, budget=budget))
         finish_tuning(connection, follower.wait(run), run["dataset"], out, as_json, detach)

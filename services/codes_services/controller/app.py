@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from codes_core.errors import ExportFailed, InputError, first_problem
 from codes_core.files import is_disk_full
+from codes_services.access.guard import Guard, refusal
 from codes_services.controller.body_limit import BodyLimit
 from codes_services.controller.routes import (
     benchmarks,
@@ -25,9 +26,8 @@ from codes_services.controller.routes import (
     tunings,
 )
 from codes_services.controller.views import Refusal
-from codes_services.guard import Guard, refusal
+from codes_services.errors import Conflict, NotFound, TooMany
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound, TooMany
 
 _STATUS = {NotFound: 404, Conflict: 409, TooMany: 429}
 

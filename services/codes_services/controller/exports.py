@@ -14,7 +14,7 @@ from pathlib import Path
 from codes_core import load
 from codes_core.export.spec import ExportSpec
 from codes_core.files import write_file
-from codes_services.store.errors import TooMany
+from codes_services.errors import TooMany
 
 _KEPT = 4  # of each model
 _one_at_a_time, _room = threading.Lock(), threading.Semaphore(8)

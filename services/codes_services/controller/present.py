@@ -65,18 +65,18 @@ def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
         }
         for row in some:
             own = [study for study in studies if study.tuning_id == row.id]
-            run = _run_on_data(row, led, _searched(row, own, counted))
+            run = _run_on_data(row, led, _searched(own, counted))
             result.append(views.Tuning(**run, **_tuning(row, own, counted, trials)))
     return result
 
 
-def _searched(row: TuningRow, studies: Sequence[StudyRow], counted: Mapping[int, Tally]) -> float:
+def _searched(studies: Sequence[StudyRow], counted: Mapping[int, Tally]) -> float:
     """By its count of trials, where that ends it. The longer training counts as four."""
-    planned = sum((study.plan or {}).get("trials") or 0 for study in studies)
+    planned = [(study.plan or {}).get("trials") or 0 for study in studies]
     ended = sum(
         n for s in studies for state, n in counted[s.id].counts.items() if state != "running"
     )
-    return ended / (planned + 4) if row.spec["trials"] and not row.spec["budget"] else 0
+    return ended / (sum(planned) + 4) if all(planned) else 0
 
 
 def _tuning(
@@ -126,6 +126,7 @@ def _run_on_data(row: RunRow, led: bool, done: float) -> dict[str, Any]:
     gpus = row.gpus_per_trial
     return _run(row, led, done) | {
         "dataset": row.spec["dataset"],
+        "parameter_names": row.dataset["parameter_names"],
         "error_unit": row.dataset["error_unit"],
         "device": None if gpus is None else "cuda" if gpus else "cpu",
     }

@@ -107,6 +107,7 @@ class Generation(Run):
 
 class RunOnData(Run):
     dataset: str
+    parameter_names: list[str]
     error_unit: str
     device: str | None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Conclude, Examine
 from codes_core.files import write_file
 from codes_core.training.task import Outcome, Task
-from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Job, Lost, OnResult
+from codes_services.coordinator.jobs import Devices, Job, Losses, Lost, OnResult
 from codes_services.coordinator.run import Run
 from codes_services.coordinator.trainings import Trainings
 from codes_services.store.database import Database
@@ -33,7 +32,7 @@ class BenchmarkRun(Run):
         self.trainings = Trainings(db, row, self.spec)
         self._test_rows = row.dataset["trajectories"]["test"] * row.dataset["n_timesteps"]
         self._out: set[int] = set()
-        self._losses: Counter[int] = Counter()
+        self._losses = Losses()
         self._errors: dict[int, str] = {}
 
     @property
@@ -147,8 +146,7 @@ class BenchmarkRun(Run):
 
     def _record(self, key: int, result: Outcome | Lost, seconds: float) -> None:
         if isinstance(result, Lost):
-            self._losses[key] += result.weight
-            if self._losses[key] >= MAX_LOSSES:
+            if self._losses.are_too_many(key, result):
                 self._errors[key] = result.verdict
         elif result.content is None:
             self._errors[key] = f"it could not be scored: {result.error}"

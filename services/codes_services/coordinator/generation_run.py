@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 
@@ -19,7 +19,7 @@ from codes_core.generation.sampling import Sampler
 from codes_core.generation.solving import Solve, chunk_size
 from codes_core.generation.spec import GenerationSpec
 from codes_core.training.task import Outcome
-from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Job, Lost
+from codes_services.coordinator.jobs import Devices, Job, Losses, Lost
 from codes_services.coordinator.run import Run
 from codes_services.store.database import Database
 from codes_services.store.datasets import add_dataset
@@ -38,7 +38,7 @@ class GenerationRun(Run):
         self._size = chunk_size(self.spec)
         self._left = self._chunks = math.ceil(self.spec.trajectories / self._size)
         self._again: deque[tuple[int, Solve]] = deque()
-        self._losses: Counter[int] = Counter()
+        self._losses = Losses()
         self._error: str | None = None
         row.solved, row.failures = 0, {}
         done = {n for n in range(self._chunks) if db.artifacts.chunk(row.id, n).exists()}
@@ -71,9 +71,8 @@ class GenerationRun(Run):
 
     def _record(self, number: int, task: Solve, result: Outcome | Lost, seconds: float) -> None:
         if isinstance(result, Lost):
-            self._losses[number] += result.weight
             self._again.append((number, task))
-            if self._losses[number] >= MAX_LOSSES:
+            if self._losses.are_too_many(number, result):
                 self._error = f"a solve could not end: {result.verdict}"
         elif result.content is None:
             self._error = result.error
@@ -93,8 +92,8 @@ class GenerationRun(Run):
                 failures.setdefault(key, {"count": 0, "first": start})["count"] += 1
         self._left -= 1
 
-    def _store(self, **values: object) -> None:
-        super()._store(solved=self.row.solved, failures=self.row.failures, **values)
+    def _store(self, **values: object) -> bool:
+        return super()._store(solved=self.row.solved, failures=self.row.failures, **values)
 
     def progress(self) -> None:
         solved, counts = self.row.solved, {k: v["count"] for k, v in self.row.failures.items()}

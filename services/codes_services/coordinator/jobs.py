@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,14 @@ class Lost:
     @property
     def verdict(self) -> str:
         return f"{self.cause}, in one try after another"
+
+
+class Losses(Counter[Hashable]):
+    """Of jobs that have no row to keep their count in."""
+
+    def are_too_many(self, job: Hashable, lost: Lost) -> bool:
+        self[job] += lost.weight
+        return self[job] >= MAX_LOSSES
 
 
 # Takes the result, and the seconds since the job was sent. It writes its files before it changes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -14,7 +13,7 @@ from codes_core.search.study_space import study_space
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.training.segment import Probe
 from codes_core.training.task import Outcome
-from codes_services.coordinator.jobs import MAX_LOSSES, Lost, OnResult
+from codes_services.coordinator.jobs import Losses, Lost, OnResult
 from codes_services.coordinator.study_run import epoch_steps
 from codes_services.store.choices import earlier_front
 from codes_services.store.database import Database
@@ -33,7 +32,7 @@ class Planner:
         self.unplanned = unplanned
         self._db, self._tuning, self._spec, self._on_plan = db, tuning, spec, on_plan
         self._probing: set[StudyRow] = set()
-        self._losses: Counter[StudyRow] = Counter()
+        self._losses = Losses()
 
     def next_probe(self, slots: int) -> tuple[Probe, OnResult] | None:
         """Studies that need no probe are planned on the way."""
@@ -68,8 +67,7 @@ class Planner:
         self._probing.remove(row)
         if not isinstance(result, Lost):
             return self._open(row, plan(result.metrics.get("step_seconds")))
-        self._losses[row] += result.weight
-        return self._open(row, plan(None)) if self._losses[row] >= MAX_LOSSES else None
+        return self._open(row, plan(None)) if self._losses.are_too_many(row, result) else None
 
     def _open(self, row: StudyRow, plan: plans.StudyPlan) -> None:
         self._on_plan({row: plan})

@@ -92,15 +92,16 @@ class Run(ABC):
                 return
             self._unsaved.popleft()
 
-    def _store(self, **values: object) -> None:
-        change_run(self.db, self.row.id, ACTIVE, elapsed=self.row.elapsed, **values)
+    def _store(self, **values: object) -> bool:
+        """Says whether the run is still active: a user may just have paused it."""
         self._stored = time.monotonic()
+        return change_run(self.db, self.row.id, ACTIVE, elapsed=self.row.elapsed, **values)
 
     def _end(self, state: State, reason: str, **values: object) -> None:
         self.ended = True
-        self.db.artifacts.tidy(self.row.id, checkpoints=state == State.COMPLETED)
-        self._store(state=state, reason=reason, **values)
-        log.info("%s: %s", state, reason, extra={"run": self.row.id})
+        if self._store(state=state, reason=reason, **values):
+            self.db.artifacts.tidy(self.row.id, checkpoints=state == State.COMPLETED)
+            log.info("%s: %s", state, reason, extra={"run": self.row.id})
 
     def _job(self, task: Task, on_result: OnResult) -> Job:
         return Job(task, self.dataset, self.options, on_result, self.row.id)

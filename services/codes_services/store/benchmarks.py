@@ -13,9 +13,9 @@ from codes_core.errors import InputError
 from codes_core.search.front import choose
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import BUILT_IN
+from codes_services.errors import Conflict
 from codes_services.store.database import Database
 from codes_services.store.datasets import find_dataset, prepared
-from codes_services.store.errors import Conflict
 from codes_services.store.runs import new_run
 from codes_services.store.tables import (
     ACTIVE,

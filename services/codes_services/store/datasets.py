@@ -15,8 +15,8 @@ from codes_core.data.options import DataOptions
 from codes_core.data.transforms import Transforms, fit_transforms
 from codes_core.errors import InputError, unknown
 from codes_core.files import replacing
+from codes_services.errors import Conflict, NotFound
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.release import release_dataset
 from codes_services.store.tables import DatasetRow
 

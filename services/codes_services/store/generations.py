@@ -11,9 +11,9 @@ from codes_core.data.hdf5 import first_trajectories
 from codes_core.errors import InputError
 from codes_core.files import write_file
 from codes_core.generation.spec import Active, GenerationSpec
+from codes_services.errors import NotFound
 from codes_services.store.database import Database
 from codes_services.store.datasets import check_name, find_dataset
-from codes_services.store.errors import NotFound
 from codes_services.store.runs import check_room, new_run, save
 from codes_services.store.tables import GenerationRow
 

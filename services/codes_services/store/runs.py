@@ -10,9 +10,9 @@ from sqlalchemy import delete, func, or_, select, update
 
 from codes_core.schema import Record
 from codes_core.search.spec import RunSpec
+from codes_services.errors import Conflict, NotFound, TooMany
 from codes_services.kinds import kind_of
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound, TooMany
 from codes_services.store.tables import (
     ACTIVE,
     RUN_TABLES,

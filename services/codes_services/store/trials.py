@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import and_, false, func, or_, select
 
+from codes_services.errors import NotFound
 from codes_services.store.database import Database
-from codes_services.store.errors import NotFound
 from codes_services.store.tables import TrialRow, TrialState
 
 

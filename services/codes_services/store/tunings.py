@@ -10,8 +10,8 @@ from sqlalchemy import func, select, update
 from codes_core.errors import InputError
 from codes_core.schema import parse_duration
 from codes_core.search.spec import MAX_TRIALS, Extension, TuningSpec
+from codes_services.errors import Conflict, NotFound
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.runs import NO_COORDINATOR, check_room, find_run, new_run
 from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TuningRow
 

@@ -14,6 +14,7 @@ async function request(path, options) {
 
 export const get = async (path) => (await request(path)).json();
 export const put = async (path, body) => (await request(path, { method: "PUT", body })).json();
+export const remove = (path) => request(path, { method: "DELETE" });
 
 export async function post(path, fields) {
   const headers = { "Content-Type": "application/json" };

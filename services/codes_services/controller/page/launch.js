@@ -1,6 +1,6 @@
 // Picking or uploading a dataset, looking at it, and launching a tuning.
 
-import { get, post, put } from "./api.js";
+import { get, post, put, remove } from "./api.js";
 import { acting, field, fill, h, number, options, report } from "./dom.js";
 import { canvas, drawTrajectories } from "./plots.js";
 
@@ -10,6 +10,8 @@ export async function showLaunch(view) {
   const plot = canvas("Trajectories of the training split");
   const dataset = h("select", { name: "dataset", onchange: () => pick().catch(report) });
   const quantity = h("select", { onchange: () => redraw() });
+  const input = (name, placeholder, value) => h("input", { name, placeholder, value, size: 14 });
+  const facts = h("div", { class: "row" }); // those that the file lacks
   let redraw = () => {};
 
   async function list(chosen) {
@@ -25,6 +27,9 @@ export async function showLaunch(view) {
     const counts = Object.entries(summary.trajectories).map(([role, count]) => `${number(count)} ${role}`);
     fill(about, `Trajectories: ${counts.join(", ")}. Each has ${summary.n_timesteps} times and ${summary.n_quantities} quantities`,
       summary.n_parameters > 0 && `, under ${summary.parameter_names.join(", ")}`, ".");
+    facts.replaceChildren();
+    fill(facts, !summary.time_unit && field("Time unit", input("time_unit", "such as yr")),
+      summary.parameter_names[0] === "p0" && field("Parameters", input("parameter_names", summary.parameter_names.join(", "))));
     fill(quantity, options(data.labels, [...data.labels.keys()]));
     redraw = () => drawTrajectories(plot, data, +quantity.value, summary.time_unit);
     redraw();
@@ -34,12 +39,15 @@ export async function showLaunch(view) {
     const [file] = target.files;
     if (!file) return;
     const stem = file.name.replace(/\.[^.]*$/, "").replace(/[^\w.]+/g, "-").replace(/^[^a-z0-9]+/i, "").slice(0, 80) || "dataset";
-    const taken = new Set([...dataset.options].map(({ value }) => value));
+    const known = await get("/datasets");
+    const taken = new Set(known.map(({ name }) => name));
     let name = stem;
     for (let copy = 2; taken.has(name); copy++) name = `${stem}-${copy}`; // it must replace no other
     fill(about, `Uploading ${file.name}…`);
     try {
-      await put(`/datasets/${name}`, file);
+      const { digest } = await put(`/datasets/${name}`, file);
+      const twin = known.find((other) => other.digest === digest);
+      if (twin) await remove(`/datasets/${name}`).then(() => (name = twin.name));
     } catch (error) {
       name = dataset.value;
       report(error);
@@ -50,19 +58,19 @@ export async function showLaunch(view) {
 
   async function launch({ target }) {
     const form = new FormData(target);
-    const fields = Object.fromEntries([...form].filter(([, value]) => value.trim()));
-    const tuning = await post("/tunings", { ...fields, architectures: form.getAll("architectures") });
+    const { time_unit, parameter_names, ...fields } = Object.fromEntries([...form].filter(([, value]) => value.trim()));
+    const data = { time_unit, parameter_names };
+    const tuning = await post("/tunings", { ...fields, data, architectures: form.getAll("architectures") });
     location.hash = `#/tunings/${tuning.id}`;
   }
 
-  const input = (name, placeholder, value) => h("input", { name, placeholder, value, size: 14 });
   document.title = "New tuning · codes-hpo";
   view.append(h("h1", null, "New tuning"), h("form", { onsubmit: acting(launch) },
     h("div", { class: "row" },
       field("Dataset", dataset),
       field("Or upload one (HDF5)", h("input", { type: "file", onchange: acting(upload) })),
       field("Quantity to show", quantity)),
-    about, plot,
+    about, facts, plot,
     h("fieldset", null, h("legend", null, "Architectures"), service.architectures.map((value) =>
       h("label", null, h("input", { type: "checkbox", name: "architectures", value, checked: true }), value))),
     h("div", { class: "row" },

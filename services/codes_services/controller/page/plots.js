@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-// By Okabe and Ito, and as in a benchmark's report.
+// By Okabe and Ito: they stand out in light and dark alike.
 const PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#999933", "#AA4499"];
 const KNOWN = ["multionet", "fully_connected", "latent_poly", "latent_neural_ode", "relaxation"];
 const SYMBOLS = ["circle", "square", "triangle-up", "triangle-down", "diamond", "cross", "x", "star"];

@@ -43,7 +43,7 @@ export async function showTuning(view, id, signal) {
     fill(controls, (ACTIONS[tuning.state] ?? []).map((action, i) =>
       h("button", { id: `action-${i}`, onclick: acting(() => post(`${path}/${action}`).then(refresh)) }, capital(action))));
     fill(studies, studyTable(allStudies()));
-    const counts = JSON.stringify([tuning.state, allStudies().map(({ trials }) => [trials.complete, trials.failed])]);
+    const counts = JSON.stringify([tuning.state, tuning.chosen?.model, allStudies().map(({ trials }) => [trials.complete, trials.failed])]);
     if (counts !== shown) await refreshResults();
     shown = counts;
     await benchmark.refresh(tuning);

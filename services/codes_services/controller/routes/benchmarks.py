@@ -12,9 +12,9 @@ from codes_core.benchmark.spec import BenchmarkSpec
 from codes_services.controller import present, views
 from codes_services.controller.dependencies import Db, RunId
 from codes_services.controller.routes.runs import add_run_routes
+from codes_services.errors import Conflict, NotFound
 from codes_services.store.benchmarks import create_benchmark
 from codes_services.store.database import Database
-from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.runs import admit, find_run
 from codes_services.store.tables import BenchmarkRow, State
 

@@ -12,7 +12,7 @@ from codes_services.controller.dependencies import Db, RunId
 from codes_services.controller.routes.datasets import FILE_BODY
 from codes_services.controller.routes.runs import add_run_routes
 from codes_services.controller.routes.studies import MODEL_RESPONSE
-from codes_services.store.errors import Conflict
+from codes_services.errors import Conflict
 from codes_services.store.generations import add_model, create_generation
 from codes_services.store.runs import find_run
 from codes_services.store.tables import GenerationRow

@@ -12,8 +12,8 @@ from codes_core.export.spec import ExportSpec
 from codes_core.search.hypervolume import Hypervolume, hypervolume
 from codes_services.controller import curves, exports, present, views
 from codes_services.controller.dependencies import LARGEST_ID, Count, Db, StoredStudy, Wanted
+from codes_services.errors import NotFound
 from codes_services.store.database import Database
-from codes_services.store.errors import NotFound
 from codes_services.store.tables import TrialState
 from codes_services.store.trials import find_trials, page_of_trials, scores
 from codes_services.store.tunings import find_tuning

@@ -22,9 +22,9 @@ from codes_services.controller.routes.studies import (
     model_file,
     model_path,
 )
+from codes_services.errors import Conflict, NotFound
 from codes_services.store.choices import best_within
 from codes_services.store.datasets import find_dataset, prepared
-from codes_services.store.errors import Conflict, NotFound
 from codes_services.store.runs import admit
 from codes_services.store.tables import ACTIVE, TuningRow
 from codes_services.store.trials import Score, causes, scores

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from codes_services.sign_in import SIGN_IN_PATH, SignIn
+from codes_services.access.sign_in import SIGN_IN_PATH, SignIn
 
 _READING = ("GET", "HEAD")
 

@@ -1,4 +1,4 @@
-"""A client of the REST API, for the command line and for notebooks."""
+"""The routes as methods. A run is given as it came from the service, or by its id or name."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import json
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
@@ -17,8 +17,8 @@ import httpx
 from codes_core import load
 from codes_core.errors import InputError, unknown
 from codes_core.files import file_digest, replacing, require_file
-from codes_services.errors import ServiceError
-from codes_services.kinds import kind_of
+from codes_services.errors import NotFound, ServiceError
+from codes_services.kinds import KINDS, TUNING, kind_of
 from codes_services.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from codes_core.model import Model
 
 Json = dict[str, Any]
+Run = Json | str
+_ID = re.compile("[a-z][0-9a-f]{10}")
 ACTIVE = ("queued", "running")
 _POLL_SECONDS, _OUTAGE_SECONDS = 0.5, 600
 
@@ -38,9 +40,9 @@ class Client:
     def __init__(
         self, url: str | None = None, token: str | None = None, socket: Path | None = None
     ) -> None:
-        if url is None:
+        if url is None or token is None:
             settings = Settings.load()
-            url, token = settings.server or "127.0.0.1:8000", token or settings.token
+            url, token = url or settings.server or "127.0.0.1:8000", token or settings.token
         self.url = url if "://" in url else f"http://{url}"
         self._http = httpx.Client(
             base_url=self.url,
@@ -123,11 +125,28 @@ class Client:
         """Of one of `KINDS`, the newest first."""
         return self.request("GET", f"/v1/{kind}s")
 
-    def run(self, run_id: str) -> Json:
-        return self.request("GET", _path(run_id))
+    def run(self, run: Run, kinds: Sequence[str] = KINDS) -> Json:
+        """As it is now. A name must be that of only one run of these kinds."""
+        if not isinstance(run, str):
+            return self.request("GET", self._path(run))
+        if _ID.fullmatch(run) and kind_of(run) in kinds:
+            with suppress(NotFound):
+                return self.run({"id": run})
+        named = [found for kind in kinds for found in self.runs(kind) if found["name"] == run]
+        if len(named) > 1:
+            ids = ", ".join(f"{found['id']} ({kind_of(found['id'])})" for found in named)
+            raise InputError(f"several runs are named {run!r}; give one of the ids {ids}")
+        if not named:
+            what = " or ".join(kinds)
+            raise NotFound(f"there is no {what} {run!r}; `codes list` shows those there are")
+        return named[0]
 
-    def pareto(self, tuning_id: str, bounds: Json | None = None) -> Json:
-        return self.request("GET", f"{_path(tuning_id)}/pareto", params=bounds)
+    def _path(self, run: Run, kinds: Sequence[str] = KINDS) -> str:
+        run_id = (self.run(run, kinds) if isinstance(run, str) else run)["id"]
+        return f"/v1/{kind_of(run_id)}s/{quote(run_id, safe='')}"
+
+    def pareto(self, tuning: Run, bounds: Json | None = None) -> Json:
+        return self.request("GET", f"{self._path(tuning, TUNING)}/pareto", params=bounds)
 
     def trials(self, study_id: int) -> list[Json]:
         trials, path = [], f"/v1/studies/{study_id}/trials"
@@ -137,18 +156,18 @@ class Client:
             path = page["next"]
         return trials
 
-    def control(self, run_id: str, action: str) -> Json:
+    def control(self, run: Run, action: str) -> Json:
         """Pause, cancel or resume."""
-        return self.request("POST", f"{_path(run_id)}/{action}")
+        return self.request("POST", f"{self._path(run)}/{action}")
 
-    def extend(self, tuning_id: str, more: Json) -> Json:
-        return self.request("POST", f"{_path(tuning_id)}/extend", json=more)
+    def extend(self, tuning: Run, more: Json) -> Json:
+        return self.request("POST", f"{self._path(tuning, TUNING)}/extend", json=more)
 
-    def delete(self, run_id: str) -> None:
-        self.request("DELETE", _path(run_id))
+    def delete(self, run: Run) -> None:
+        self.request("DELETE", self._path(run))
 
-    def pull(self, tuning_id: str, target: Path | str, bounds: Json | None = None) -> None:
-        self.download(f"{_path(tuning_id)}/model?{urlencode(bounds or {})}", Path(target))
+    def pull(self, tuning: Run, target: Path | str, bounds: Json | None = None) -> None:
+        self.download(f"{self._path(tuning, TUNING)}/model?{urlencode(bounds or {})}", Path(target))
 
     def follow(self, run: Json, on_outage: Callable[[str], object] = print) -> Iterator[Json]:
         """A run again and again, until it stops. It outlasts a restart of the service."""
@@ -157,7 +176,7 @@ class Client:
             yield run
             time.sleep(_POLL_SECONDS)
             try:
-                run, heard, is_out = self.run(run["id"]), time.monotonic(), False
+                run, heard, is_out = self.run(run), time.monotonic(), False
             except ServiceError as error:
                 if time.monotonic() - heard > _OUTAGE_SECONDS:
                     raise
@@ -166,11 +185,11 @@ class Client:
                 is_out = True
         yield run
 
-    def wait(self, run: Json | str) -> Json:
+    def wait(self, run: Run) -> Json:
         """With a progress bar. Raises if the run fails."""
         from tqdm.auto import tqdm
 
-        run = self.run(_id(run))
+        run = self.run(run)
         with tqdm(desc=run["name"], total=1, bar_format="{l_bar}{bar}| {elapsed}{postfix}") as bar:
             for now in self.follow(run, bar.write):
                 bar.n = now["progress"]
@@ -179,12 +198,12 @@ class Client:
             raise ServiceError(f"{now['id']} failed: {now['reason']}")
         return now
 
-    def frame(self, tuning: Json | str) -> DataFrame:
+    def frame(self, tuning: Run) -> DataFrame:
         """A row for each trial of the search, with its metrics and hyperparameters."""
         import pandas as pd
 
-        tuning = self.run(_id(tuning))
-        front = {(t["study_id"], t["number"]) for t in self.pareto(tuning["id"])["front"]}
+        tuning = self.run(tuning, TUNING)
+        front = {(t["study_id"], t["number"]) for t in self.pareto(tuning)["front"]}
         rows = (
             {key: value for key, value in trial.items() if not isinstance(value, dict)}
             | {"on_front": (study["id"], trial["number"]) in front, "stage": study["stage"]}
@@ -195,17 +214,17 @@ class Client:
         )
         return pd.DataFrame(rows)
 
-    def plot_front(self, tuning: Json | str, axes: Axes | None = None) -> Axes:
-        from codes_services.notebook import plot_front
+    def plot_front(self, tuning: Run, axes: Axes | None = None) -> Axes:
+        from codes_services.client.plots import plot_front
 
-        tuning = self.run(_id(tuning))
-        points = self.request("GET", f"{_path(tuning['id'])}/points")
-        return plot_front(tuning, points, self.pareto(tuning["id"]), axes)
+        tuning = self.run(tuning, TUNING)
+        points = self.request("GET", f"{self._path(tuning)}/points")
+        return plot_front(tuning, points, self.pareto(tuning), axes)
 
-    def model(self, tuning: Json | str, **bounds: float | str) -> Model:
+    def model(self, tuning: Run, **bounds: float | str) -> Model:
         """The chosen one, or the best within `max_error` or `max_latency`."""
         with tempfile.TemporaryDirectory() as folder:
-            self.pull(_id(tuning), path := Path(folder, "model"), bounds)
+            self.pull(tuning, path := Path(folder, "model"), bounds)
             return load(path)
 
 
@@ -215,14 +234,6 @@ def is_path(dataset: str) -> bool:
     return Path(dataset).is_file()
 
 
-def _id(run: Json | str) -> str:
-    return run if isinstance(run, str) else run["id"]
-
-
-def _path(run_id: str) -> str:
-    return f"/v1/{kind_of(run_id)}s/{quote(run_id, safe='')}"
-
-
 def _error(response: httpx.Response) -> Exception:
     try:
         detail = response.json()["detail"]
@@ -230,4 +241,6 @@ def _error(response: httpx.Response) -> Exception:
         detail = f"the service answered {response.status_code} {response.reason_phrase}"
     if response.status_code == 401:
         detail += "; set CODES_TOKEN"
+    if response.status_code == 404:
+        return NotFound(detail)
     return InputError(detail) if response.is_client_error else ServiceError(detail)

@@ -1,0 +1,1 @@
+"""What stands before the controller and the dashboard: the token, and signing in."""
