@@ -13,8 +13,8 @@ from codes_core.data import DEMO_PATH
 from codes_core.data.hdf5 import read_dataset
 from codes_core.evaluation.latency import CAREFUL_SECONDS, LATENCY_ROWS, time_rows
 from codes_core.search.genes import Genes
-from codes_core.search.space import Size
 from codes_core.surrogates.registry import BUILT_IN, surrogate_class
+from codes_core.surrogates.space import Size
 from codes_core.training.fit import fit
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import errno
 import hashlib
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,16 +38,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{path} must hold `name: value` lines")
     return content or {}
-
-
-def short_temp_folder() -> str:
-    """A place for sockets, whose paths may have 107 bytes. Ray's take up most of those."""
-    folder = tempfile.gettempdir()
-    return folder if len(folder) <= 16 else "/tmp"
-
-
-def is_disk_full(error: OSError) -> bool:
-    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from codes_core.data.dataset import Description
-from codes_core.data.rows import as_columns, as_parameters, for_each_row
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, OutOfRangeWarning
-from codes_core.surrogates.base import Surrogate
+from codes_core.rows import as_columns, as_floats, as_parameters, for_each_row
+from codes_core.surrogates.base import Surrogate, over_times
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 from codes_core.surrogates.size import check_size
@@ -107,8 +107,20 @@ class Model(nn.Module):
         return torch.tensor(values, dtype=torch.float64, device=self.device)
 
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
-        """`predict` on float64 tensors, without its checks."""
+        """One call of the networks, on float64 tensors."""
         return self._mean(state, lambda network: network.step(state, dt, params))
+
+    def cover(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
+        """`step`, in equal sub-steps where `dt` is past the trained range."""
+        if (longest := float(dt.max())) <= self.longest_step:
+            return self.step(state, dt, params)
+        counts = self._sub_steps(dt.cpu().numpy())
+        if counts.max() > MAX_SUB_STEPS:
+            raise InputError(f"{self._too_long(longest)}, by more than {MAX_SUB_STEPS} times", "dt")
+        state, dt = state.clone(), dt / self.tensor(counts)
+        for rows in _calls(counts):
+            state[rows] = self.step(state[rows], dt[rows], params[rows])
+        return state
 
     def explain(self, state: Tensor, dt: Tensor, params: Tensor) -> tuple[Tensor, list[Tensor]]:
         """`step`, and the signs of its error: the first member's, and the members' spread."""
@@ -126,6 +138,8 @@ class Model(nn.Module):
 
     def unroll(self, state: Tensor, dts: Tensor, params: Tensor) -> Tensor:
         """Each of N states after each of T rising time steps, as (N, T, Q)."""
+        if dts.max() > self.longest_step:
+            return over_times(self.cover, state, dts, params)
         return self._mean(state[:, None], lambda network: network.unroll(state, dts, params))
 
     def _mean(self, before: Tensor, call: Callable[[Surrogate], Tensor]) -> Tensor:
@@ -155,13 +169,14 @@ class Model(nn.Module):
         if not (np.isfinite(dts) & (dts >= 0)).all():
             raise InputError("must be finite and not negative", "dt")
         self.check_inputs(states, parameters)
-        counts = self._sub_steps(dts)
-        if (most := counts.max(initial=1)) > 1:
-            self._report_long_step(dts.max(), most)
-        result = states.copy()
-        for rows in _calls(counts):
-            inputs = map(self.tensor, (result[rows], dts[rows] / counts[rows], parameters[rows]))
-            result[rows] = self.step(*inputs).cpu().numpy()
+        result = np.empty(states.shape)
+        for start in range(0, len(states), ROWS_PER_CALL):
+            rows = slice(start, start + ROWS_PER_CALL)
+            inputs = map(self.tensor, (states[rows], dts[rows], parameters[rows]))
+            result[rows] = self.cover(*inputs).cpu().numpy()
+        if (most := self._sub_steps(longest := dts.max(initial=0))) > 1:
+            message = f"dt = {self._too_long(longest)}; it is covered in {most:.0f} sub-steps"
+            warnings.warn(message, OutOfRangeWarning, stacklevel=3)
         return result.reshape(np.shape(state))
 
     @torch.inference_mode()
@@ -204,10 +219,11 @@ class Model(nn.Module):
         **level: float | None,
     ) -> Assessment:
         """`assess`, with each untrusted row solved by `network` in its place."""
-        found, cells = self.assess(state, dt, params, **level), self._rows(state, dt, params)
+        states, dts, parameters = cells = self._rows(state, dt, params)
+        found = self.assess(states, dts, parameters, **level)
         rows = ~found.trusted
-        np.atleast_2d(found.state)[rows] = solve_as(self, network, *(x[rows] for x in cells))
-        return found
+        found.state[rows] = solve_as(self, network, *(x[rows] for x in cells))
+        return found._replace(state=found.state.reshape(np.shape(state)))
 
     def guarded(self, level: Level) -> GuardedStep:
         if self.guard is None:
@@ -228,19 +244,15 @@ class Model(nn.Module):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         states = as_columns(state, self.labels, "state")
         parameters = as_parameters(params, self.parameter_names, len(states))
-        dts = np.atleast_1d(np.asarray(dt, dtype=np.float64))
+        dts = np.atleast_1d(as_floats(dt, "dt"))
         return states, for_each_row(dts, 1, len(states), "dt"), parameters
 
     def _sub_steps(self, dts: np.ndarray) -> np.ndarray:
         return np.ceil(dts / self.longest_step).clip(min=1)
 
-    def _report_long_step(self, dt: float, sub_steps: float) -> None:
+    def _too_long(self, dt: float) -> str:
         unit = self.time_unit or "time units"
-        report = f"{dt:g} is outside the trained range, 0 to {self.max_dt:g} {unit}"
-        if sub_steps > MAX_SUB_STEPS:
-            raise InputError(f"{report}, by more than {MAX_SUB_STEPS} times", "dt")
-        message = f"dt = {report}; it is covered in {sub_steps:.0f} sub-steps"
-        warnings.warn(message, OutOfRangeWarning, stacklevel=4)
+        return f"{dt:g} is outside the trained range, 0 to {self.max_dt:g} {unit}"
 
 
 def _calls(counts: np.ndarray) -> Iterator[slice | np.ndarray]:

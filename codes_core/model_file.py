@@ -11,7 +11,6 @@ from torch import Tensor
 from codes_core.data.dataset import Description
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError
-from codes_core.files import require_file
 from codes_core.model import Model
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.tensor_file import pack, unpack
@@ -55,8 +54,8 @@ def _assemble(weights: dict[str, Tensor], header: dict[str, Any]) -> Model:
 
 
 def read_model(path: str | PathLike[str]) -> Model:
-    path = Path(path)
-    require_file(path)
+    if not (path := Path(path)).is_file():
+        raise InputError(f"no such model file: {path}; `codes pull` saves that of a tuning")
     try:
         return parse_model(path.read_bytes())
     except InputError as error:

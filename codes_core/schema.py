@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
@@ -18,7 +18,7 @@ from pydantic import (
     field_validator,
 )
 
-from codes_core.errors import InputError, first_problem
+from codes_core.errors import InputError, first_problem, unknown
 
 _SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"(\d+\.?\d*|\.\d+)\s*(sec|min|s|m|h|d)\s*")
@@ -34,6 +34,18 @@ def match_name(text: str, names: Iterable[str]) -> str | None:
         return re.sub(r"[\s_-]", "", name).lower()
 
     return next((name for name in names if bare(name) == bare(text)), None)
+
+
+def match_label(text: str, labels: Sequence[str]) -> str | None:
+    """Signs tell species apart, so only the letter case is forgiven, where that leaves no doubt."""
+    alike = [label for label in labels if label.lower() == text.lower()]
+    return text if text in labels else alike[0] if len(alike) == 1 else None
+
+
+def find_label(text: str, labels: Sequence[str], field: str, kind: str = "label") -> str:
+    if (label := match_label(text, labels)) is None:
+        raise InputError(unknown(kind, text, labels), field)
+    return label
 
 
 def split_commas(value: Any) -> Any:

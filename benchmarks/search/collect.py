@@ -15,8 +15,8 @@ from codes_core.data.hdf5 import read_dataset
 from codes_core.errors import Diverged
 from codes_core.evaluation.errors import error_metrics
 from codes_core.evaluation.latency import QUICK_SECONDS, row_latency
-from codes_core.search.space import searched_names, suggest
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import searched_names, suggest
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
 from codes_core.training.trainer import Trainer

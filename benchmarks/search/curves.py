@@ -17,8 +17,8 @@ import torch
 
 from benchmarks.search.task import ARCHITECTURE, SHARES, SPACE
 from codes_core.search.genes import Genes
-from codes_core.search.space import Range
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import Range
 
 ERRORS = [*(f"lae99_at_{share:g}" for share in SHARES), "lae99"]
 COSTS = ["set_up_seconds", "training_seconds", "rung_seconds", "scoring_seconds", "timing_seconds"]

@@ -17,13 +17,13 @@ from codes_core.data.hdf5 import read_dataset
 from codes_core.evaluation.latency import CAREFUL_SECONDS
 from codes_core.search.hypervolume import area
 from codes_core.search.pruning import RuntimeLimit
-from codes_core.search.space import space_to_json, suggest
+from codes_core.surrogates.batches import steps_per_epoch
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.batches import steps_per_epoch
+from codes_core.surrogates.space import space_to_json, suggest
+from codes_core.tasks.segment import Segment, Timing
+from codes_core.tasks.task import Host
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
-from codes_core.training.segment import Segment, Timing
-from codes_core.training.task import Host
 from tests.support.processes import Service
 
 Result = tuple[float, tuple[float, float] | None]  # seconds, and the log objectives if complete

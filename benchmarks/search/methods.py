@@ -13,8 +13,8 @@ from codes_core.search import halving, paper
 from codes_core.search.breeding import Breeder, fingerprint
 from codes_core.search.history import History, log, ranks
 from codes_core.search.pruning import RuntimeLimit
-from codes_core.search.space import Range, suggest
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import Range, suggest
 
 CONFIG = surrogate_class(ARCHITECTURE).config_class
 BASELINE_TRIALS = 165

@@ -1,6 +1,6 @@
 """The tuning that every search method is given."""
 
-from codes_core.search.space import TRAINING_SPACE, Range
+from codes_core.surrogates.space import TRAINING_SPACE, Range
 
 ARCHITECTURE = "fully_connected"
 STEPS = 1000

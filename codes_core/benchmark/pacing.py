@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from codes_core.evaluation import STEP_COUNTS, STEPPED_TRAJECTORIES
 from codes_core.schema import Record
 
 _ACCUMULATING_SECONDS = 6e-8  # per predicted value
-_STEPPED_CALLS = 1111  # of the rollouts in equal steps
-_STEPPED_ROWS = 256
 _EXTRA_PASSES = 4  # over the test split, for the iterative errors and the baselines
 _TIMING_PASSES, _TIMING_SECONDS = 6, 0.7
 _DRAWING_SECONDS, _DRAWING_SECONDS_EACH = 6.0, 1.2
@@ -28,7 +27,7 @@ class Pace(Record):
 def examining_seconds(pace: Pace, models: int, members: int, rows: int, columns: int) -> float:
     """For one architecture, on a test split of so many rows."""
     one_pass = rows * (pace.row_seconds + columns * _ACCUMULATING_SECONDS)
-    stepped = _STEPPED_CALLS * max(pace.call_seconds, _STEPPED_ROWS * pace.row_seconds)
+    stepped = sum(STEP_COUNTS) * max(pace.call_seconds, STEPPED_TRAJECTORIES * pace.row_seconds)
     return (models + members + _EXTRA_PASSES) * one_pass + stepped
 
 

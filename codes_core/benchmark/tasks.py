@@ -19,9 +19,9 @@ from codes_core.evaluation.examine import Trained, examine
 from codes_core.evaluation.stopwatch import device_name
 from codes_core.model import Model
 from codes_core.model_file import parse_model
+from codes_core.tasks.segment import Probe
+from codes_core.tasks.task import Host, Outcome, Task
 from codes_core.training.problem import Problem
-from codes_core.training.segment import Probe
-from codes_core.training.task import Host, Outcome, Task
 
 _GAUGED_TRAJECTORIES = 32
 _PACKAGES = ("codes-hpo", "torch", "numpy", "torchode", "matplotlib")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from codes_core.chemistry.species import CHARGE, ELEMENTS, composition
+from codes_core.chemistry.species import CHARGE, ELEMENTS, compositions
 
 # Relative. Values written with five digits stay within it; a real source or sink does not.
 _DRIFT = 2e-4
@@ -16,7 +16,7 @@ def find_invariants(states: np.ndarray, species: list[str | None]) -> dict[str, 
 
     `states` is (N, T, Q). `species` has the label of each column that could be a density.
     """
-    made_of = [(label and composition(label)) or {} for label in species]
+    made_of = compositions(species)
     names = [name for name in (*ELEMENTS, CHARGE) if any(name in parts for parts in made_of)]
     counts = np.array([[parts.get(name, 0) for parts in made_of] for name in names], dtype=float)
     kept = np.ones(len(names), dtype=bool)

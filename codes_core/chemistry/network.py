@@ -22,8 +22,8 @@ from codes_core.chemistry.krome import (
 )
 from codes_core.chemistry.tape import Op, Stage, Value
 from codes_core.chemistry.thermal import Thermal
-from codes_core.data.rows import as_columns, as_parameters
 from codes_core.errors import InputError, SolverFailed, unknown
+from codes_core.rows import as_columns, as_parameters
 
 RTOL, ATOL = 1e-6, 1e-26
 MAX_SPECIES = 2000

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 CHARGE = "charge"
 # By rising mass. No second letter is itself an element here, so `CO`, `co` and `SIO` read one way.
@@ -23,6 +24,8 @@ _PREFIX = re.compile(r"^(?:[A-Za-z]-(?=[A-Za-z])|[#@]|[clopm](?=[A-Z])|[JG](?=[A
 _SUFFIX = re.compile(r"\*|\([a-z]+\)|_(?:para|ortho|meta|dust|ice)", re.IGNORECASE)
 _CHARGE = re.compile(r"\^?(?:(\++|-+)|([+-])(\d{1,2}))$")
 _IONISATION_STAGE = re.compile(r"(.+?)(III|II|IV|I|V|M)")
+# Only the letter case tells `SiII` from `SIII`. `SI` and `NI` alone are silicon and nickel.
+_ION = re.compile(rf"(?!SI$|NI$)({'|'.join(ELEMENTS)})(III|II|IV|I|V)")
 _STAGE_CHARGE = {"M": -1, "I": 0, "II": 1, "III": 2, "IV": 3, "V": 4}
 
 
@@ -30,6 +33,8 @@ def composition(label: str) -> dict[str, int] | None:
     """Atoms by element and net charge of a label such as `HCO+`, or None if it is no species."""
     if label.strip().lower() in _ELECTRONS:
         return {CHARGE: -1}
+    if ion := _ION.fullmatch(label.strip()):
+        return {ion[1]: 1} | ({CHARGE: _STAGE_CHARGE[ion[2]]} if ion[2] != "I" else {})
     formula, charge = _SUFFIX.sub("", _PREFIX.sub("", label.strip())).upper(), 0
     if signs := _CHARGE.search(formula):
         run, sign, number = signs.groups()
@@ -39,6 +44,12 @@ def composition(label: str) -> dict[str, int] | None:
     if atoms is None and not signs and (stage := _IONISATION_STAGE.fullmatch(formula)):
         atoms, charge = _atoms(stage[1]), _STAGE_CHARGE[stage[2]]  # HI, HII, HeIII, HM
     return atoms and atoms | ({CHARGE: charge} if charge else {})
+
+
+def compositions(labels: Sequence[str | None]) -> list[dict[str, int]]:
+    """Of columns, and empty for what is no species. Beside `SII`, `SI` is neutral sulphur."""
+    neutral = {f"{x}I": {x: 1} for x in "SN" if f"{x}II" in labels}
+    return [neutral.get(label or "") or composition(label or "") or {} for label in labels]
 
 
 def _atoms(formula: str) -> dict[str, int] | None:
@@ -56,6 +67,10 @@ def usual_label(text: str) -> str:
     """`HE+` as `He+`, and `E` as `e-`."""
     if text.lower() in _ELECTRONS:
         return "e-"
+    if _ION.fullmatch(text):
+        return text
+    if re.match("[op][A-Z]", text):  # a spin state, and no oxygen or phosphorus
+        return text[0] + usual_label(text[1:])
     formula, rest = re.match(r"([^_(]*)(.*)", text.upper(), re.DOTALL).groups()  # type: ignore[union-attr]
     return re.sub(_PLAIN, lambda symbol: _BY_UPPER_CASE[symbol[0]], formula) + rest.lower()
 

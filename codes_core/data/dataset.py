@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from codes_core.data.options import DataOptions
-from codes_core.errors import InputError, unknown
-from codes_core.schema import Record
+from codes_core.errors import InputError
+from codes_core.schema import Record, find_label
 
 _TEMPERATURE_LABELS = ("tgas", "t_gas", "temperature", "temp", "t")
 
@@ -56,14 +56,14 @@ class Dataset:
         facts = options.model_dump(
             include={"time_unit", "parameter_names", "temperature"}, exclude_none=True
         )
+        if options.temperature is not None:
+            facts["temperature"] = find_label(options.temperature, self.about.labels, "temperature")
         about = self.about.model_copy(update=facts)
         if len(about.parameter_names) != self.train.params.shape[1]:
             raise InputError(
                 f"{len(about.parameter_names)} names for {self.train.params.shape[1]} parameters",
                 "parameter_names",
             )
-        if about.temperature not in (None, *about.labels):
-            raise InputError(unknown("label", about.temperature, about.labels), "temperature")
         return replace(self, train=self.train[:: options.subset_factor], about=about)
 
     def without_test(self) -> Dataset:

@@ -42,7 +42,7 @@ def read_dataset(
     require_file(path)
     name = shown_as or str(path)
     if not h5py.is_hdf5(path):
-        raise InputError(f"{name} is not an HDF5 file")
+        raise InputError(f"{name} is not an HDF5 file; `codes data import` reads tables and arrays")
     try:
         with h5py.File(path, "r", locking=False) as file:
             _check_size(file, max_bytes)

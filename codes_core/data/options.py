@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from codes_core.schema import Record
+from codes_core.schema import Record, split_commas
 
 
 class DataOptions(Record):
@@ -26,5 +26,5 @@ class DataOptions(Record):
         None, gt=0, lt=1, description="Densities below this share of the total count as equal"
     )
     time_unit: str | None = Field(None, max_length=40)
-    parameter_names: list[str] | None = None
+    parameter_names: Annotated[list[str] | None, BeforeValidator(split_commas)] = None
     temperature: str | None = Field(None, description="The label of the temperature column")

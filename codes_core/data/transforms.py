@@ -11,8 +11,8 @@ import numpy as np
 from codes_core.chemistry.invariants import find_invariants
 from codes_core.data.dataset import Dataset, Description
 from codes_core.data.options import DataOptions
-from codes_core.errors import InputError, unknown
-from codes_core.schema import Record
+from codes_core.errors import InputError
+from codes_core.schema import Record, find_label
 
 # Solvers leave small negative densities. Up to this share of a column's maximum they mean zero.
 _NOISE = 1e-4
@@ -139,11 +139,7 @@ def describe_columns(about: Description, transforms: Transforms) -> list[dict[st
 def _weights(by_label: dict[str, float], labels: list[str]) -> list[float] | None:
     weights = np.ones(len(labels))
     for typed, weight in by_label.items():
-        # Signs tell species apart, so only the letter case is forgiven.
-        alike = [label for label in labels if label.lower() == typed.lower()]
-        if typed not in labels and len(alike) != 1:
-            raise InputError(unknown("label", typed, labels), "weights")
-        weights[labels.index(typed if typed in labels else alike[0])] = weight
+        weights[labels.index(find_label(typed, labels, "weights"))] = weight
     if not weights.any():
         raise InputError("at least one must be above zero", "weights")
     return (weights / weights.mean()).tolist() if by_label else None

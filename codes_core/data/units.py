@@ -17,3 +17,8 @@ _WORDS = {
 def seconds_in(unit: str | None) -> float | None:
     unit = (unit or "").strip()
     return _SYMBOLS.get(unit) or _WORDS.get(unit.lower().removesuffix("s"))
+
+
+def units_differ(a: str | None, b: str | None) -> bool:
+    """`yr` and `years` do not, and nothing differs from no unit."""
+    return bool(a and b) and (seconds_in(a) or a) != (seconds_in(b) or b)

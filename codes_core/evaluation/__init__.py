@@ -1,1 +1,5 @@
 """Errors, uncertainty and cost of a model."""
+
+# Of the rollouts in equal steps.
+STEP_COUNTS = (1, 10, 100, 1000)
+STEPPED_TRAJECTORIES = 256

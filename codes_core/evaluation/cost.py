@@ -17,7 +17,7 @@ from codes_core.errors import Diverged
 from codes_core.evaluation.latency import batch_call, inference_times, row_latency
 from codes_core.evaluation.predictions import sample
 from codes_core.model import Model
-from codes_core.training.batches import Resident, ordered_batches
+from codes_core.surrogates.batches import Resident, ordered_batches
 
 _MIB = 2**20
 _TIME_KEYS = ("inference_time_us_mean", "inference_time_us_std", "inference_time_us_per_prediction")

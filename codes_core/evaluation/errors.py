@@ -11,8 +11,7 @@ from codes_core.data import LARGEST
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
 from codes_core.evaluation.predictions import Chunk, Truth, chunks, feed
-from codes_core.evaluation.tallies import Distribution
-from codes_core.evaluation.tallies import finite as finite
+from codes_core.evaluation.tallies import Distribution, finite
 from codes_core.model import Model
 
 ROLLOUT_INTERVAL = 10

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from codes_core.data.dataset import Dataset, Split
+from codes_core.data.units import units_differ
 from codes_core.errors import InputError
+from codes_core.evaluation import STEP_COUNTS
 from codes_core.evaluation.accuracy import Accuracy
 from codes_core.evaluation.cost import split_cost
 from codes_core.evaluation.errors import ROLLOUT_INTERVAL
@@ -41,7 +43,7 @@ def evaluate(
         **accuracy.metrics(),
         **headline(iterated),
         "iterative": [iterated],
-        "equal_steps": equal_steps(model, test, times, (1, 10, 100)),
+        "equal_steps": equal_steps(model, test, times, STEP_COUNTS[:-1]),
         **(ensemble[0].metrics() if ensemble else {}),
         **split_cost(model, test, times, _TIMED_ROWS),
     }
@@ -64,12 +66,21 @@ def _as_model_reads_it(model: Model, dataset: Dataset) -> Split:
     if sorted(about.parameter_names) == sorted(model.parameter_names):
         order = _order(about.parameter_names, model.parameter_names)
         test = replace(test, params=test.params[:, order])
-    if about.time_unit and model.time_unit and about.time_unit != model.time_unit:
+    elif not (_are_unnamed(about.parameter_names) or _are_unnamed(model.parameter_names)):
+        raise InputError(
+            f"the model's parameters ({', '.join(model.parameter_names)}) are not the dataset's "
+            f"({', '.join(about.parameter_names)})"
+        )
+    if units_differ(about.time_unit, model.time_unit):
         raise InputError(
             f"the model's times are in {model.time_unit}, but the dataset's in {about.time_unit}"
         )
     model.check_inputs(test.states.min(axis=0), test.params)  # the lowest values decide
     return test
+
+
+def _are_unnamed(parameters: list[str]) -> bool:
+    return all(name == f"p{i}" for i, name in enumerate(parameters))
 
 
 def _order(given: list[str], wanted: list[str]) -> np.ndarray:

@@ -11,15 +11,14 @@ import numpy as np
 
 from codes_core.data.dataset import Dataset, Split
 from codes_core.errors import Diverged
-from codes_core.evaluation import accuracy, reduced, rollouts, uncertainty
+from codes_core.evaluation import STEP_COUNTS, accuracy, reduced, rollouts, uncertainty
 from codes_core.evaluation.cost import batch_rows
-from codes_core.evaluation.errors import ROLLOUT_INTERVAL, Means
+from codes_core.evaluation.errors import Means
 from codes_core.evaluation.predictions import Chunk, feed, sample
 from codes_core.evaluation.tallies import Thinned, bootstrap
 from codes_core.model import Model
 
 Json = dict[str, Any]
-_STEP_COUNTS = (1, 10, 100, 1000)
 _WITH_EXAMPLE = ("interpolation", "extrapolation")
 
 
@@ -51,7 +50,7 @@ def examine(
             members.append(trained.model)
     alone = _main(main, test, times, relative_threshold, seed)
     together = _ensemble([main, *members] if not alone["diverged"] else [], test, times, seed)
-    iterated = [_iteration(main, test, times, i, seed) for i in intervals or [ROLLOUT_INTERVAL]]
+    iterated = [_iteration(main, test, times, i, seed) for i in intervals]
     return {
         "architecture": main.architecture,
         "error_unit": main.transforms.error_unit,
@@ -67,7 +66,7 @@ def examine(
         **alone,
         **rollouts.headline(iterated[0]),
         "iterative": iterated,
-        "equal_steps": rollouts.equal_steps(main, test, times, _STEP_COUNTS),
+        "equal_steps": rollouts.equal_steps(main, test, times, STEP_COUNTS),
         **together,
         "modalities": modalities,
         "plots": alone["plots"] | together["plots"],

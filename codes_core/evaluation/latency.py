@@ -13,7 +13,7 @@ from codes_core.data.dataset import Split
 from codes_core.evaluation.stopwatch import Reading, durations, undisturbed
 from codes_core.model import Model
 from codes_core.surrogates.base import Surrogate
-from codes_core.training.batches import Resident, ordered_batches
+from codes_core.surrogates.batches import Resident, ordered_batches
 
 LATENCY_ROWS = 4096
 QUICK_SECONDS, CAREFUL_SECONDS = 0.03, 0.4

@@ -25,8 +25,7 @@ class Truth:
         self.measured = self.measure(self.states)
 
     def measure(self, states: Tensor) -> Tensor:
-        measured = self._codec.states.measure(states)
-        return measured if self._floor is None else torch.maximum(measured, self._floor)
+        return self._codec.states.measure(states, self._floor)
 
     def log_error(self, predicted: Tensor) -> np.ndarray:
         return (self.measure(predicted) - self.measured).abs_().cpu().numpy()
@@ -45,8 +44,9 @@ class Chunk:
         elapsed = split.elapsed(times)
         if interval is None and len(model.members) > 1:
             self.answers = member_answers(model, state, elapsed, params)
-            self.predicted = model.combine(self.first, self.answers)
-            return
+            if elapsed.max() <= model.longest_step:
+                self.predicted = model.combine(self.first, self.answers)
+                return
         last, pieces = len(times) - 1, []
         for start in range(0, last, interval or last):
             # The row at a restart belongs to the segment that reached it.

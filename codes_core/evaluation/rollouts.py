@@ -11,6 +11,7 @@ import torch
 
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
+from codes_core.evaluation import STEPPED_TRAJECTORIES
 from codes_core.evaluation.drift import Drift
 from codes_core.evaluation.errors import Errors, copy_error, over_quantities
 from codes_core.evaluation.predictions import Reader, Truth, feed, sample
@@ -18,7 +19,6 @@ from codes_core.evaluation.tallies import bootstrap, finite
 from codes_core.model import Model
 
 ITERATED_ROWS = 200_000
-_STEPPED_TRAJECTORIES = 256
 
 
 class Iteration:
@@ -66,7 +66,7 @@ def equal_steps(
     model: Model, split: Split, times: np.ndarray, counts: Sequence[int]
 ) -> list[dict[str, Any]]:
     """The mLAE of the last state, reached in each count of equal steps, as a simulation would."""
-    split = sample(split, _STEPPED_TRAJECTORIES * len(times))
+    split = sample(split, STEPPED_TRAJECTORIES * len(times))
     first, last = Truth(model, split.states[:, 0]).states, Truth(model, split.states[:, -1])
     params = model.tensor(split.params)
 
@@ -77,7 +77,7 @@ def equal_steps(
         state, dt = first, model.tensor(np.full(len(split), split.elapsed(times)[..., -1] / count))
         with contextlib.suppress(Diverged):
             for _ in range(count):
-                state = model.step(state, dt, params)
+                state = model.cover(state, dt, params)
                 if not state.isfinite().all():
                     return None
             return mlae(state)

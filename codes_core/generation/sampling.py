@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import torch
 
-from codes_core.chemistry.species import CHARGE, composition, usual_label
+from codes_core.chemistry.species import CHARGE, compositions, usual_label
 from codes_core.errors import InputError, unknown
 from codes_core.generation.spec import GenerationSpec, Span
 
@@ -28,9 +28,7 @@ class Sampler:
             raise InputError("goes with a column such as Tgas, and only with one", "temperature")
         if spec.temperature and spec.temperature.low <= 0:
             raise InputError("must be positive", "temperature")
-        self._made_of = [
-            (j != self._temperature and composition(label)) or {} for j, label in enumerate(labels)
-        ]
+        self._made_of = compositions([x if x != about.temperature else None for x in labels])
         electrons = [j for j, parts in enumerate(self._made_of) if parts == {CHARGE: -1}]
         self._electron = electrons[0] if electrons and spec.neutral else None
         self._drawn = [

@@ -18,7 +18,7 @@ from codes_core.errors import InputError, unknown
 from codes_core.generation.active import POOL, choose_states
 from codes_core.generation.spec import GenerationSpec
 from codes_core.model_file import parse_model
-from codes_core.training.task import Host, Outcome, Task, describe_error
+from codes_core.tasks.task import Host, Outcome, Task, describe_error
 
 ENTRY_POINT_GROUP = "codes.solvers"
 _SECONDS_EACH = 60  # that a solve may take before it counts as hung

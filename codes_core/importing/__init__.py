@@ -13,7 +13,7 @@ import pandas as pd
 from codes_core.data import LARGEST
 from codes_core.data.dataset import Dataset, Description, Split, find_temperature
 from codes_core.data.hdf5 import read_dataset
-from codes_core.data.units import seconds_in
+from codes_core.data.units import seconds_in, units_differ
 from codes_core.data.writing import deal, write_dataset
 from codes_core.errors import InputError
 from codes_core.files import replacing, require_file
@@ -75,7 +75,7 @@ def _describe(found: Found, hints: Hints) -> Description:
     ):
         if len(given) != values.shape[-1]:
             raise InputError(f"there are {len(given)} {what} for {values.shape[-1]} columns")
-    if len({seconds_in(unit) for unit in (hints.time_unit, found.time_unit)} - {None}) > 1:
+    if seconds_in(found.time_unit) and units_differ(hints.time_unit, found.time_unit):
         raise InputError(f"the file's times are in {found.time_unit}", "--time-unit")
     typed = hints.temperature
     return Description(

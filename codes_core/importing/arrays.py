@@ -95,7 +95,9 @@ def read_arrays(paths: Sequence[Path], hints: Hints) -> Found:
     n, t, q = states.shape
     params = np.zeros((n, 0)) if params is None else params
     if times.shape not in ((t,), (n, t)) or params.ndim != 2 or len(params) != n:
-        raise InputError(f"states (N, T, Q) = {states.shape} do not fit the rest: {arrays.listing}")
+        swapped = "; swap their last two axes" * (t != q and times.shape[-1:] == (q,))
+        cause = f"states (N, T, Q) = {states.shape} do not fit the rest: {arrays.listing}"
+        raise InputError(cause + swapped)
     # Leaving one out could fit different trajectories to the same inputs.
     for name in (x for x in arrays.with_axes(1) + arrays.with_axes(2) if len(arrays.left[x]) == n):
         raise InputError(f"{name} is not used; name it in --parameters or --ignore")

@@ -61,7 +61,8 @@ def read_columns(path: Path, hints: Hints) -> Table:
 
     identity = column("trajectory", "the trajectory's id", list(filter(_ID.fullmatch, table)))
     is_logged = any(map(LATER.fullmatch, table))
-    step = column("dt", "the step", [x for x in table if x.lower() == "dt" and is_logged])
+    steps = [x for x in table if x.lower() == "dt"]  # beside times, it is the solver's own
+    step = column("dt", "the step", steps if is_logged else [])
     spelt_out = [x for x in table if x.lower() in ("time", "times", "age")]
     time = column(
         "time", "the time", spelt_out or [x for x in table if x == "t"]
@@ -72,6 +73,6 @@ def read_columns(path: Path, hints: Hints) -> Table:
     ids = table[identity].astype("str") if identity else None
     for row in () if ids is None else table.index[ids.isna() | (ids == "")][:1]:
         raise InputError(f"{place} {row}: {identity} is empty")
-    unused = {identity, time, *filter(_COUNTER.fullmatch, table)} - {clock, None}
+    unused = {identity, time, *steps, *filter(_COUNTER.fullmatch, table)} - {clock, None}
     numbers = as_numbers(table.drop(columns=list(unused)), hints.decimal, place)
     return Table(numbers.rename(columns={clock: STEP if step else TIME}), ids, dict(titles)[clock])

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from codes_core.errors import InputError, unknown
-from codes_core.schema import Record, split_commas
+from codes_core.errors import InputError
+from codes_core.schema import Record, find_label, split_commas
 
 Names = Annotated[list[str] | None, BeforeValidator(split_commas)]
 
@@ -34,12 +34,7 @@ class Hints(Record):
 
 
 def find(typed: str, names: Iterable[str], option: str) -> str:
-    """Letter case is forgiven where that leaves no doubt."""
-    known = list(names)
-    alike = [name for name in known if name.lower() == typed.lower()]
-    if typed not in known and len(alike) != 1:
-        raise InputError(unknown("name", typed, known), f"--{option}")
-    return typed if typed in known else alike[0]
+    return find_label(typed, list(names), f"--{option}", "name")
 
 
 def only(candidates: list[str], what: str, option: str) -> str | None:

@@ -15,6 +15,7 @@ from codes_core.errors import InputError
 from codes_core.importing.columns import LATER, STEP, TIME, read_columns
 from codes_core.importing.found import Found, as_pairs
 from codes_core.importing.hints import Hints, find
+from codes_core.schema import match_label
 
 _MOST_PADDING = 20
 
@@ -61,7 +62,11 @@ def _pairs(table: pd.DataFrame, hints: Hints) -> Found:
     if not later:
         raise InputError("logged pairs need a column such as next_H2 or H2_next for each quantity")
     earlier = [x for x in table if x not in (*later, STEP)]
-    after = {find(stem, earlier, "ignore"): x for x, stem in later.items()}
+    after = {}
+    for name, stem in later.items():
+        if (before := match_label(stem, earlier)) is None:
+            raise InputError(f"{name} has no earlier column {stem}; name it in --ignore")
+        after[before] = name
     labels, rest = [x for x in earlier if x in after], [x for x in earlier if x not in after]
     names = _parameters(rest, rest, hints)
     for name in (x for x in rest if x not in names):

@@ -42,6 +42,7 @@ def recommend(results: Results) -> Json | None:
         "stable": bool(stable),
         "most_accurate": min(scored, key=lambda e: e.get("lae99")).key,
         **{key: entry.get(key) for key in (*_KEYS, "interval", "latency", "parameter_count")},
+        "mlae_iterative_copy": entry.get("iterative", 0, "mlae_copy"),
         "weaknesses": [*_in_one_shot(results, entry), *_in_a_simulation(results, entry)],
     }
 

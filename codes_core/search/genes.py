@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from codes_core.search.space import Range, Space, is_whole, searched_names
 from codes_core.surrogates.config import Config
+from codes_core.surrogates.space import Range, Space, is_whole, searched_names
 
 _MUTATION_WIDTH = 0.35
 

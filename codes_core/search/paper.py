@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from codes_core.errors import InputError
-from codes_core.search.space import Range, Space
 from codes_core.surrogates.config import Activation
 from codes_core.surrogates.presets import paper_training
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import Range, Space
 
 POPULATION = 50
 EPOCHS = 2000

@@ -11,9 +11,9 @@ from pydantic import Field
 
 from codes_core.schema import Record
 from codes_core.search import paper
-from codes_core.search.space import Size, Space, searched_names, space_to_json
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import Size, Space, searched_names, space_to_json
 
 _UNBUDGETED_TRIAL_SECONDS = 10.0
 _UNBUDGETED_TRIALS = 40

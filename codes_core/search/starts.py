@@ -9,9 +9,9 @@ import numpy as np
 
 from codes_core.search.breeding import fingerprint
 from codes_core.search.genes import Genes
-from codes_core.search.space import Range, Space
 from codes_core.surrogates.presets import presets_of
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import Range, Space
 
 _FROM_EARLIER = 4
 

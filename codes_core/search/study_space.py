@@ -8,11 +8,11 @@ from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, unknown
 from codes_core.schema import match_name
 from codes_core.search.paper import paper_space
-from codes_core.search.space import Size, Space, change_space, largest
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 from codes_core.surrogates.size import check_size
+from codes_core.surrogates.space import Size, Space, change_space, largest
 
 _ALL = "all"
 

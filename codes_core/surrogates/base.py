@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from codes_core.data.transforms import Transforms
-from codes_core.search.space import Size, Space
 from codes_core.surrogates.codec import Codec
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.criterion import Criterion
+from codes_core.surrogates.space import Size, Space
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,

@@ -37,9 +37,10 @@ class ColumnCodec(nn.Module):
     def _logarithm(self, x: Tensor) -> Tensor:
         return x.log10() if self.all_log10 else torch.where(self.log10, x.log10(), x)
 
-    def measure(self, x: Tensor) -> Tensor:
+    def measure(self, x: Tensor, floor: Tensor | None = None) -> Tensor:
         """The values that errors are measured between: in dex, but not normalised."""
-        return self._logarithm(torch.where(self.log10 & (x <= 0), self.zero, x))
+        measured = self._logarithm(torch.where(self.log10 & (x <= 0), self.zero, x))
+        return measured if floor is None else measured.maximum(floor)
 
     def unmeasure(self, y: Tensor) -> Tensor:
         power = (y.clamp_min(_SMALLEST_EXPONENT) * LN10).exp()

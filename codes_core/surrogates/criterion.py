@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -17,8 +18,8 @@ class Criterion(nn.Module):
     def __init__(self, config: Config, transforms: Transforms) -> None:
         super().__init__()
         self.codec = Codec(transforms)
-        self._loss = (
-            partial(functional.mse_loss)
+        self._loss: Callable[..., Tensor] = (
+            functional.mse_loss
             if config.loss == "mse"
             else partial(functional.smooth_l1_loss, beta=config.smooth_l1_beta)
         )

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from codes_core.data.transforms import Transforms
-from codes_core.search.space import PAPER_DEPTH, PAPER_WIDTH, TRAINING_SPACE, Size, Space
 from codes_core.surrogates.base import Surrogate
 from codes_core.surrogates.config import Config, Depth, Width
+from codes_core.surrogates.space import PAPER_DEPTH, PAPER_WIDTH, TRAINING_SPACE, Size, Space
 
 
 class FullyConnectedConfig(Config):

@@ -9,10 +9,10 @@ from pydantic import Field
 from torch import Tensor
 
 from codes_core.data.transforms import Transforms
-from codes_core.search.space import PAPER_DEPTH, PAPER_WIDTH, TRAINING_SPACE, Range, Size, Space
 from codes_core.surrogates.base import Batch, Surrogate
 from codes_core.surrogates.config import Config, Depth, Width
 from codes_core.surrogates.criterion import Criterion
+from codes_core.surrogates.space import PAPER_DEPTH, PAPER_WIDTH, TRAINING_SPACE, Range, Size, Space
 
 
 class LatentConfig(Config):

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from codes_core.data.transforms import Transforms
 from codes_core.errors import Diverged
-from codes_core.search.space import PAPER_DEPTH, PAPER_WIDTH, Size, Space
 from codes_core.surrogates.config import Depth, Width
 from codes_core.surrogates.latent import LatentConfig, LatentSurrogate
+from codes_core.surrogates.space import PAPER_DEPTH, PAPER_WIDTH, Size, Space
 
 _LOOSE = 1e-4
 _LOOSE_FIRST_STEP = 0.5

@@ -9,9 +9,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from codes_core.data.transforms import Transforms
-from codes_core.search.space import PAPER_WIDTH, Range, Size, Space
 from codes_core.surrogates.config import Config, Depth, Width
 from codes_core.surrogates.latent import LatentConfig, LatentSurrogate
+from codes_core.surrogates.space import PAPER_WIDTH, Range, Size, Space
 
 
 class LatentPolyConfig(LatentConfig):

@@ -52,4 +52,9 @@ def architecture_name(text: str) -> str:
 
 @cache
 def surrogate_class(text: str) -> type[Surrogate]:
-    return _entries()[architecture_name(text)].load()
+    entry = _entries()[architecture_name(text)]
+    try:
+        return entry.load()
+    except Exception as error:  # a user's module may raise anything
+        cause = f"{entry.name} cannot be loaded from {entry.value}: {type(error).__name__}: {error}"
+        raise InputError(cause) from error

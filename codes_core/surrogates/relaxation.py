@@ -16,11 +16,11 @@ from torch.nn.functional import softplus
 
 from codes_core.chemistry.conservation import Conservation
 from codes_core.data.transforms import Transforms
-from codes_core.search.space import Range, Size, Space
 from codes_core.surrogates.abundances import Abundances
 from codes_core.surrogates.base import Batch, Surrogate, over_times
 from codes_core.surrogates.config import Config, Depth, Width
 from codes_core.surrogates.criterion import Criterion
+from codes_core.surrogates.space import Range, Size, Space
 
 _RATE_SCALE = 5.0  # e-folds of k per unit of the network's output
 _REFERENCE_TAU = 0.7  # an untrained network has k = 1 here

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 
 from codes_core.model import Model
-from codes_core.training.batches import steps_per_epoch
+from codes_core.surrogates.batches import steps_per_epoch
+from codes_core.training.guarding import GUARD_SHARE
 from codes_core.training.problem import Problem
 from codes_core.training.trainer import Trainer
-from codes_core.trust.fitting import GUARD_SHARE
 
 _UNPLANNED_STEPS = 10**9
 _PROGRESS_SECONDS = 0.5
@@ -35,7 +35,7 @@ def fit(
     end = math.inf if seconds is None else start + seconds * (1 - GUARD_SHARE)
     # A warm-up is sized from the length, which a time budget does not give yet.
     trainer = Trainer(problem, model, most_steps if epochs else 100 * per_epoch)
-    trainer.run_steps(1)  # pays for one-off set-up, which must not count toward the pace
+    trainer.advance(deadline=0)  # one step, whose set-up must not count toward the pace
     start = time.perf_counter()
     while not trainer.done:
         trainer.advance(min(end, time.perf_counter() + _PROGRESS_SECONDS))

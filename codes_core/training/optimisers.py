@@ -1,4 +1,4 @@
-"""The losses, optimisers and learning-rate schedules that a configuration can name."""
+"""The optimisers and learning-rate schedules that a configuration can name."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from codes_core.surrogates.base import Batch, Surrogate
-from codes_core.training.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs, at
+from codes_core.surrogates.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs, at
 
 _TRACE = 1e-4  # of all particles, of each of its elements, and of the charges
 _GROWN = 10

@@ -14,9 +14,9 @@ from codes_core.data.dataset import Dataset, Thinning
 from codes_core.data.options import DataOptions
 from codes_core.data.transforms import fit_transforms
 from codes_core.model import Model
+from codes_core.surrogates.batches import Resident
 from codes_core.surrogates.codec import Codec
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.batches import Resident
 
 CPU_BYTES = 2**30  # of the training split at a time
 _GPU_PARTS = 8

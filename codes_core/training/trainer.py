@@ -14,15 +14,17 @@ from torch import Tensor
 
 from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
-from codes_core.evaluation.errors import Errors, finite, mean_errors
+from codes_core.evaluation.errors import Errors, mean_errors
 from codes_core.evaluation.predictions import feed, sample
 from codes_core.evaluation.stopwatch import synchronise
+from codes_core.evaluation.tallies import finite
 from codes_core.model import Model
 from codes_core.surrogates.base import Batch
+from codes_core.surrogates.batches import steps_per_epoch
 from codes_core.surrogates.criterion import Criterion
 from codes_core.tensor_file import pack, unpack
-from codes_core.training.batches import steps_per_epoch
 from codes_core.training.gradients import Gradients
+from codes_core.training.guarding import add_guard
 from codes_core.training.optimisers import (
     averaged_weights,
     learning_rate,
@@ -30,7 +32,6 @@ from codes_core.training.optimisers import (
 )
 from codes_core.training.pairs import batch_source
 from codes_core.training.problem import Problem
-from codes_core.trust.fitting import add_guard
 
 CHECKPOINT_VERSION = 1
 FEWEST_CURVE_POINTS = 8

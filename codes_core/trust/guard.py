@@ -110,4 +110,5 @@ def _widened(columns: Columns) -> tuple[Tensor, Tensor]:
     margin = (
         (_MARGIN * (high - low)).maximum(least).clamp_max(torch.where(codec.log10, 0.2, math.inf))
     )
-    return codec.unmeasure(low - margin), codec.unmeasure(high + margin)
+    had_zero = codec.log10 & (torch.tensor(columns.low, dtype=torch.float64) <= 0)
+    return codec.unmeasure(low - margin).masked_fill(had_zero, 0), codec.unmeasure(high + margin)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from codes_core.chemistry.conservation import Conservation
 from codes_core.chemistry.invariants import find_invariants
-from codes_core.chemistry.species import composition
+from codes_core.chemistry.species import composition, compositions, usual_label
 from codes_core.data.hdf5 import read_dataset
 from codes_core.training.problem import Problem
 from tests.support import needs
@@ -28,6 +28,10 @@ from tests.support.datasets import hydrogen, lotka_volterra
         ("13CO [13C]O", {"13C": 1, "O": 1}),
         ("C13H", {"C": 13, "H": 1}),
         ("(CH3)2CO", {"C": 3, "H": 6, "O": 1}),
+        ("Si SI SiI", {"Si": 1}),
+        ("SII S+", {"S": 1, "charge": 1}),
+        ("SiII Si+", {"Si": 1, "charge": 1}),
+        ("LiII LI+", {"Li": 1, "charge": 1}),
         ("HD", {"H": 1, "D": 1}),
         ("Tgas prey x q0 + H0", None),
     ],
@@ -36,6 +40,20 @@ def test_labels_are_read_as_people_write_them(labels, expected):
     assert {label: composition(label) for label in labels.split()} == dict.fromkeys(
         labels.split(), expected
     )
+
+
+def test_a_stage_beside_it_decides_between_two_readings():
+    assert compositions(["SI", "SII", "NI", None]) == [
+        {"S": 1},
+        {"S": 1, "charge": 1},
+        {"Ni": 1},
+        {},
+    ]
+
+
+@pytest.mark.parametrize("label", ["oH2", "pH2D+", "SiI", "SII", "HEII", "oh", "SIO"])
+def test_the_usual_spelling_is_made_of_the_same(label):
+    assert composition(usual_label(label)) == composition(label)
 
 
 @given(st.text(max_size=12) | st.text("HECOSI123+-()[]", max_size=10))

@@ -7,10 +7,10 @@ import torch
 from codes_core.errors import InputError
 from codes_core.evaluation.errors import error_metrics
 from codes_core.search.paper import paper_space
+from codes_core.surrogates.batches import ShuffledEpochs
 from codes_core.surrogates.codec import Codec
 from codes_core.surrogates.criterion import Criterion
 from codes_core.surrogates.presets import preset
-from codes_core.training.batches import ShuffledEpochs
 from codes_core.training.fit import fit
 from codes_core.training.gradients import Gradients
 from codes_core.training.pairs import batch_source

@@ -16,8 +16,8 @@ from codes_core.generation import spec_fields
 from codes_core.generation.sampling import Sampler
 from codes_core.generation.solving import Solve
 from codes_core.generation.spec import GenerationSpec
+from codes_core.tasks.task import Host
 from codes_core.training import problem as problems
-from codes_core.training.task import Host
 from codes_core.training.trainer import Trainer
 from tests.support.trained import train
 

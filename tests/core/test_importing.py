@@ -85,8 +85,9 @@ def check(dataset, labels=("H", "H+")):
         + CLEAN.replace(",", " ").replace("\n", " # a b c d e f\n").replace("Z # a b c d e f", "Z"),
         HEAD + "\n-,yr,cm-3,cm-3,solar\n--------\n" + BODY,
         TABLE.assign(step=TABLE.index).to_csv(index=False),
+        TABLE.assign(dt=TABLE.time / 10).to_csv(index=False),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_table_reads_the_same_however_it_is_saved(imported, text):
     check(imported(text))
@@ -115,8 +116,9 @@ def test_units_in_a_header_and_columns_by_other_names(imported):
         ("nothing here\n", "no rows of numbers"),
         (HEAD + "\n0,0,NA,NA,NA\n" + BODY, "line 2: H is 'NA'"),
         ("A,T,dt,next_A\n1,2,3,4\n", "T has no next value"),
+        ("A,dt,next_A,T_end\n1,2,3,4\n", "T_end has no earlier column T"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_table_that_is_in_doubt_is_refused(imported, tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from pytest import approx
 
-from codes_core.errors import Diverged
+from codes_core.errors import Diverged, InputError
 from codes_core.evaluation import evaluate as evaluate_module
 from codes_core.evaluation import rollouts, tallies
 from codes_core.evaluation.cost import measure_cost
@@ -162,6 +162,26 @@ def test_conservation_drift(case):
         "H": approx({"mean": 0.2, "median": 0.2, "max": 0.4}),
         "charge": approx({"mean": 0.125, "median": 0.125, "max": 0.25}),
     }
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_times_past_the_trained_range_are_scored_as_predict_covers_them(case, dataset_of, members):
+    """Each call is ten times too high, so the error counts the sub-steps."""
+    steady = content(np.ones((2, 3, 2)))
+    model, _ = case(*[lambda state, dt: 10 * state] * members, data=steady)
+    metrics = evaluate(model, dataset_of(steady | {"timesteps": [0, 3, 6]}))
+    assert metrics["mlae"] == approx((1 + 2 + 3) / 3)
+    assert metrics["equal_steps"][0]["mlae"] == approx(3)
+
+
+def test_parameters_and_units_are_matched_by_their_meaning(problem_of, dataset_of):
+    data = decay(parametric=True)
+    model = problem_of(data).new_model("fcnn", SMALL, 0)
+    alike = data | {"time_unit": "years", "parameter_names": ["p0", "p1"]}
+    assert evaluate(model, dataset_of(alike))["mlae"] == evaluate(model, dataset_of(data))["mlae"]
+    for change in ({"time_unit": "Myr"}, {"parameter_names": ["cooling", "Av"]}):
+        with pytest.raises(InputError, match="the dataset's"):
+            evaluate(model, dataset_of(data | change))
 
 
 def test_what_is_undefined_is_missing(case):

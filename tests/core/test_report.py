@@ -39,7 +39,7 @@ def examined(dataset, architecture, settings):
     main, other = (fit(problem, problem.new_model(architecture, {}, s), epochs=2) for s in (0, 1))
     models = [Trained("main", 0, main), *(Trained(*pair, other) for pair in settings.items())]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(examine_module, "_STEP_COUNTS", (1, 10))
+        patch.setattr(examine_module, "STEP_COUNTS", (1, 10))
         return examine(models, dataset) | measure_cost(main, dataset)
 
 

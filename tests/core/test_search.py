@@ -10,10 +10,10 @@ from codes_core.schema import parse_duration
 from codes_core.search import plan
 from codes_core.search.paper import fine_tuning_space
 from codes_core.search.pruning import RuntimeLimit
-from codes_core.search.space import Range, Size, searched_names, suggest
 from codes_core.search.spec import TuningSpec
 from codes_core.search.study_space import check_spaces, study_space
 from codes_core.surrogates.registry import BUILT_IN, PAPER_LABELS, surrogate_class
+from codes_core.surrogates.space import Range, Size, searched_names, suggest
 
 SIZE = Size(width=128, depth=4)
 optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -9,14 +9,14 @@ from codes_core.errors import Diverged
 from codes_core.evaluation.errors import mean_errors
 from codes_core.search.halving import RUNGS
 from codes_core.search.pruning import RuntimeLimit
+from codes_core.surrogates.batches import ShuffledEpochs
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.criterion import Criterion
-from codes_core.training.batches import ShuffledEpochs
+from codes_core.tasks.gate import DeviceGate
+from codes_core.tasks.segment import Segment
+from codes_core.tasks.task import Host
 from codes_core.training.fit import fit
-from codes_core.training.gate import DeviceGate
 from codes_core.training.optimisers import learning_rate
-from codes_core.training.segment import Segment
-from codes_core.training.task import Host
 from codes_core.training.trainer import Trainer
 
 SMALL = {

@@ -9,7 +9,8 @@ from codes_core.errors import InputError
 from codes_core.model_file import model_bytes, parse_model
 from codes_core.trust.calibration import SHARES, calibrate, conformal_quantile, pick
 from codes_core.trust.level import Level
-from tests.support.trained import cells, hydrogen_model
+from tests.support import datasets
+from tests.support.trained import cells, hydrogen_model, train
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +94,14 @@ def test_a_zero_density_is_as_ordinary_as_a_trace(trained):
     found = model.assess(state[rows], model.max_dt, fallback=0)
     assert found.trusted.all()
     assert np.abs(np.log10(found.state / truth[rows])).mean() < 0.05
+
+
+def test_a_zero_that_training_had_is_in_range_in_any_column(problem_of):
+    content = datasets.hydrogen() | {"labels": ["Tgas", "E", "H", "H+", "H2", "grains"]}
+    for name in ("train", "test", "val"):
+        content[name][..., 5] *= content["timesteps"] - content["timesteps"][0]
+    model = train(problem := problem_of(content), "fcnn", {"hidden_width": 16}, 20)
+    assert model.assess(problem.dataset.train.states[:, 0], 1.0, fallback=0).trusted.all()
 
 
 def test_the_guard_is_saved_with_the_model(trained):

@@ -9,8 +9,8 @@ import pytest
 import codes_core
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Conclude, Examine, Gauge
-from codes_core.training.segment import Segment
-from codes_core.training.task import Outcome
+from codes_core.tasks.segment import Segment
+from codes_core.tasks.task import Outcome
 from codes_services.coordinator.benchmark_run import BenchmarkRun
 from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.store.benchmarks import create_benchmark, trainings_of

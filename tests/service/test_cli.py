@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -31,6 +32,10 @@ def test_help_imports_neither_torch_nor_ray():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "ray", "optuna", "sqlalchemy", "matplotlib"}
+
+
+def test_version(env):
+    assert codes("--version", env=env).stdout == f"codes-hpo {version('codes-hpo')}\n"
 
 
 def test_a_tuning_touches_loopback_alone_and_saves_its_model(env, decay_file, tmp_path):
@@ -115,6 +120,9 @@ def test_data_info(env):
         ("tune demo --spec text.h5", "must hold `name: value` lines"),
         ("tune demo --out .", "is a folder"),
         ("train demo --arch lp --out m --budget 1y", "not a duration"),
+        ("train demo --arch misspelt --out m", "misspelt cannot be loaded"),
+        ("tune demo --arch misspelt", "misspelt cannot be loaded"),
+        ("benchmark demo --out .", "a report would replace config.yaml"),
         ("evaluate text.h5 demo", "not a model file"),
         ("show nothing", "there is no tuning or benchmark or generation 'nothing'"),
         ("serve --host 0.0.0.0", "needs a token"),
@@ -123,6 +131,7 @@ def test_data_info(env):
 )
 def test_bad_input_exits_2_with_one_line(env, db, tmp_path, command, cause):
     (tmp_path / "text.h5").write_text("not data")
+    (tmp_path / "config.yaml").write_text("seed: 1")
     done = codes(*command.split(), env=env, status=2, cwd=tmp_path)
     assert cause in done.stderr
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)

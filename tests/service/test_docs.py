@@ -20,11 +20,18 @@ from tests.support.processes import CODES, Service, codes
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALL = {
-    r"(--budget |budget=\"|budget: )\d+m": r"\g<1>8s",
+    r'(--budget |budget="|budget"?: "?)\d+[mh]': r"\g<1>6s",
+    r"(--trials|--epochs) \d+": r"\1 1",
+    r"--preset cloud --epochs 1 --out report": "--arch LP --modalities none \\g<0>",
+    r"--modalities all": "--modalities batch_size",
+    r"\bTUNING\b": "small-and-fast",
+    r"^curl": "curl --fail",
     r"(trajectories:?) \d+": r"\1 200",
     r"trial_time: \S+": "trial_time: 1s",
     r"--max-latency \S+": "--max-latency 1ms",
 }
+# These need the internet or other machines, or do not end. Other tests stand in for them.
+ELSEWHERE = r"(?m)^(make (demo|test)|codes (serve|data fetch \w)|export CODES|CODES_).*"
 
 
 def blocks(page, *languages):
@@ -34,7 +41,7 @@ def blocks(page, *languages):
 
 def small(text):
     for pattern, replacement in SMALL.items():
-        text = re.sub(pattern, replacement, text)
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
     return text
 
 
@@ -55,32 +62,47 @@ def test_every_command_parses_and_every_link_leads_somewhere(page, monkeypatch):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
-def test_the_walk_throughs_run(tmp_path):
-    shutil.copytree(ROOT / "examples/primordial", example := tmp_path / "examples/primordial")
-    for path in example.glob("*.yaml"):
+@pytest.fixture
+def follow(tmp_path):
+    """Runs pages from top to bottom, as a client of a service, in a folder with their inputs."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for path in (tmp_path / "examples").rglob("*.yaml"):
         path.write_text(small(path.read_text()))
-    content = datasets.decay()
-    ids = np.arange(len(content["train"]))
-    index = pd.MultiIndex.from_product([ids, content["timesteps"]], names=["run", "time"])
-    pd.DataFrame(content["train"].reshape(-1, 3), index, content["labels"]).to_csv(
-        tmp_path / "runs.csv"
-    )
+    content = datasets.hydrogen(sizes=(24, 1, 1))
+    states, times = content["train"][:, ::3, :4], content["timesteps"][::3]
+    index = pd.MultiIndex.from_product([range(len(states)), times], names=["run", "time"])
+    table = pd.DataFrame(states.reshape(-1, 4), index, content["labels"][:4])
+    table.to_csv(tmp_path / "runs.csv")
+    np.save(tmp_path / "states.npy", states)
+    np.save(tmp_path / "times.npy", times)
     with closing(Service(tmp_path, workers=1, arguments=["--no-dashboard"])) as service:
         env = service.env | {"CODES_SERVER": service.url}
         env["PATH"] = f"{Path(CODES).parent}:{env['PATH']}"
-        for name in ("tutorial", "generating", "simulation"):
-            for language, text in blocks(ROOT / f"docs/{name}.md", "sh", "python"):
-                command = [
-                    *(["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]),
-                    small(text),
-                ]
-                done = subprocess.run(
-                    command, cwd=tmp_path, env=env, capture_output=True, text=True
-                )
-                assert done.returncode == 0, text + done.stderr
+
+        def run(*pages):
+            for page in pages:
+                for language, text in blocks(ROOT / f"{page}.md", "sh", "python"):
+                    text = small(re.sub(ELSEWHERE, "", text)).replace("localhost:8000", service.url)
+                    shell = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+                    done = subprocess.run(
+                        [*shell, text], cwd=tmp_path, env=env, capture_output=True, text=True
+                    )
+                    assert done.returncode == 0, text + done.stderr
+
+        yield run
 
 
-def test_the_architecture_of_your_own_trains_and_exports(env, decay_file, tmp_path):
+def test_the_guides_run(follow):
+    follow("docs/tutorial", "docs/generating", "docs/simulation")
+
+
+def test_the_reference_runs(follow):
+    follow(
+        "docs/datasets", "README", "docs/models", "docs/tuning", "docs/benchmark", "docs/service"
+    )
+
+
+def test_an_architecture_of_your_own_tunes_and_exports(env, decay_file, tmp_path):
     page = ROOT / "docs/extending.md"
     (tmp_path / "my_package.py").write_text("".join(text for _, text in blocks(page, "python")))
     (about := tmp_path / "mine-1.dist-info").mkdir()
@@ -90,5 +112,12 @@ def test_the_architecture_of_your_own_trains_and_exports(env, decay_file, tmp_pa
         entries.replace("project.entry-points.", "").replace('"', "")
     )
     env["PYTHONPATH"], model = str(tmp_path), tmp_path / "model"
-    codes("train", decay_file, "--arch=residual", "--epochs=2", "--out", model, env=env)
+    how = ("--arch=residual", "--trials=2", "--epochs=2", "--workers=1", "--out", model)
+    codes("tune", decay_file, *how, env=env)
     assert "Against Python" in codes("export", model, "--out", tmp_path / "c", env=env).stdout
+
+
+def test_a_solver_of_your_own_solves():
+    exec(blocks(ROOT / "docs/extending.md", "python")[1][1], found := {})
+    states = found["solve"](np.array([1.0, 4.0]), np.array([0, np.log(2)]), np.ones(1))
+    np.testing.assert_allclose(states, [[1, 4], [0.5, 2]])

@@ -14,8 +14,8 @@ from codes_core.errors import InputError
 from codes_core.generation import spec_fields
 from codes_core.generation.spec import GenerationSpec
 from codes_core.model_file import model_bytes
+from codes_core.tasks.task import Host
 from codes_core.training.problem import Problem
-from codes_core.training.task import Host
 from codes_services.coordinator.generation_run import GenerationRun
 from codes_services.coordinator.jobs import Lost
 from codes_services.coordinator.settle import settle_unless_led
@@ -63,6 +63,16 @@ def test_failed_solves_are_reported_and_faults_change_nothing(any_db):
     states, rates = dataset.train.states[..., 0], dataset.train.params
     np.testing.assert_allclose(states, states[:, :1] * np.exp(-rates * dataset.times), rtol=1e-6)
     assert not list(any_db.artifacts.root.rglob("*.checkpoint"))
+
+
+def test_a_pause_during_the_last_write_loses_no_chunk(db, api):
+    run = GenerationRun(db, find_run(db, GenerationRow, run_id := queue(db)))
+    while job := run.next_job({}):
+        job.on_result(job.task.run(None, Host()), 0)
+    api.post(f"/v1/generations/{run_id}/pause")
+    run.progress()
+    api.post(f"/v1/generations/{run_id}/resume")
+    assert drive(db, run_id, most=1).state == "completed"
 
 
 def test_an_addition_goes_to_the_training_split_where_the_model_is_unsure(db, api):

@@ -49,7 +49,9 @@ def test_from_an_upload_to_a_report(service, tab, tmp_path):
     tab.get_by_label("upload").set_input_files(tmp_path / "bad.h5")
     expect(tab.get_by_role("alert")).to_contain_text("not an HDF5 file")
     content = datasets.decay() | {"labels": [MARKUP, "A", "B"]}
+    del content["time_unit"]
     tab.get_by_label("upload").set_input_files(datasets.write(tmp_path / "my data.h5", content))
+    tab.get_by_label("Time unit").fill("Myr")
     expect(tab.locator(".ytitle")).to_have_text(MARKUP)
     for box in tab.get_by_role("checkbox").all():
         box.set_checked(box.get_attribute("value") == "fully_connected")
@@ -65,6 +67,7 @@ def test_from_an_upload_to_a_report(service, tab, tmp_path):
         expect(tab.locator("main strong")).to_have_text(state)
     assert tab.locator("b, img").count() == 0
     (tuning,) = [t for t in service.client.runs() if t["name"] == MARKUP]
+    assert service.client.model(MARKUP).time_unit == "Myr"
     fastest = service.client.pareto(tuning["id"])["front"][-1]
     tab.locator(f"#trial-{fastest['study_id']}-{fastest['number']}").press("Enter")
     expect(

@@ -2,9 +2,10 @@ import pytest
 
 from codes_services.controller.app import create_app
 from codes_services.coordinator.settle import settle_unless_led
+from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import find_tuning
 from tests.support.datasets import decay, write
-from tests.support.processes import codes_json, wait_for
+from tests.support.processes import codes, codes_json, wait_for
 from tests.support.simulated import SimulatedCluster, coordinating, queue
 
 
@@ -103,6 +104,31 @@ def test_bounds_choose_a_model_over_rest_and_the_command_line(api, db, env, tmp_
     assert api.get(f"{path}/pareto?max_latency=2").json()["field"] == "max_latency"
     assert api.post(f"{path}/extend", json={}).status_code == 422
     assert api.post(f"{path}/extend", json={"trials": 2}).json()["spec"]["trials"] == 11
+
+
+def test_commands_refuse_a_name_that_two_runs_have_and_act_on_an_id(api, env, decay_file):
+    api.put("/v1/datasets/mine", content=decay_file.read_bytes())
+    asked = {"dataset": "mine", "architectures": ["LP"]}
+    tuning, benchmark = (
+        api.post(f"/v1/{kind}", json=asked).json()["id"] for kind in ("tunings", "benchmarks")
+    )
+    refusal = codes("cancel", "mine", env=env, status=2).stderr
+    assert tuning in refusal and benchmark in refusal
+    assert codes_json("cancel", benchmark, env=env)["state"] == "cancelled"
+    codes("delete", benchmark, env=env)
+    assert codes_json("show", "mine", env=env)["id"] == tuning
+    codes("data", "delete", "mine", env=env)
+    assert [d["name"] for d in codes_json("data", "list", env=env)["datasets"]] == ["demo"]
+
+
+@pytest.mark.parametrize("length", [{"epochs": 2}, {"epochs": 2, "trials": 40, "budget": "100h"}])
+def test_progress_follows_the_trials_where_those_end_a_tuning(api, db, length):
+    tuning = queue(db, **length)
+    with coordinating(db, SimulatedCluster(1, lambda job: 0.02)):
+        wait_for(lambda: len(page_of_trials(db, 1)) > 11, "a quarter of the trials")
+    found = api.get(f"/v1/tunings/{tuning}").json()
+    assert found["progress"] >= 0.25
+    assert (found["seconds_left"] or 0) <= 3 * found["elapsed"]
 
 
 def test_health_and_documentation(api):

@@ -7,8 +7,8 @@ import pytest
 
 from codes_core.search.front import Bounds
 from codes_core.search.spec import Extension, TuningSpec
-from codes_core.training.segment import Probe
-from codes_core.training.task import Outcome
+from codes_core.tasks.segment import Probe
+from codes_core.tasks.task import Outcome
 from codes_services.controller import present
 from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.coordinator.search import Search

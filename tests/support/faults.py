@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from codes_core.data.hdf5 import read_dataset
+from codes_core.tasks.segment import Segment
+from codes_core.tasks.task import Host
 from codes_core.training.problem import Problem
-from codes_core.training.segment import Segment
-from codes_core.training.task import Host
 from codes_services.errors import ServiceError
 from codes_services.settings import Settings
 from codes_services.store.database import Database

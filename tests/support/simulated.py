@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import optuna
 
 from codes_core.search.spec import TuningSpec
-from codes_core.training.segment import Probe
-from codes_core.training.task import Outcome
+from codes_core.tasks.segment import Probe
+from codes_core.tasks.task import Outcome
 from codes_services.coordinator.jobs import Resources
 from codes_services.coordinator.loop import coordinate
 from codes_services.coordinator.pool import Pool

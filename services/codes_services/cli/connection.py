@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codes_core.data import DEMO_NAME, DEMO_PATH
-from codes_core.files import short_temp_folder
+from codes_services.disk import short_temp_folder
 
 if TYPE_CHECKING:
     from codes_core.data.dataset import Dataset

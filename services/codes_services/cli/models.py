@@ -155,8 +155,8 @@ def _progress() -> Callable[[Trainer], None]:
         nonlocal printed
         if time.monotonic() - printed >= _LINE_SECONDS:
             printed = time.monotonic()
-            mlae = render.number(trainer.curve[-1]["mlae"] if trainer.curve else None)
-            done = f"{trainer.step / trainer.total_steps:4.0%}"
-            render.err.print(f"{done}  step {trainer.step:,}  validation mLAE {mlae}")
+            done = f"{trainer.step / trainer.total_steps:4.0%}  step {trainer.step:,}"
+            scores = (f"validation mLAE {render.number(p['mlae'])}" for p in trainer.curve[-1:])
+            render.err.print(done, *scores, sep="  ")
 
     return show

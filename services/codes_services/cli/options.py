@@ -78,8 +78,9 @@ def with_facts(
     data: Any, time_unit: str | None, parameter_names: str | None, temperature: str | None
 ) -> Any:
     """The `data` section of a file, with the flags that describe a dataset."""
-    names = parameter_names and [name.strip() for name in parameter_names.split(",")]
-    return merged(data, time_unit=time_unit, parameter_names=names, temperature=temperature)
+    return merged(
+        data, time_unit=time_unit, parameter_names=parameter_names, temperature=temperature
+    )
 
 
 def merged(section: Any, **flags: Any) -> Any:

@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from codes_core.errors import ExportFailed, InputError, first_problem
-from codes_core.files import is_disk_full
 from codes_services.access.guard import Guard, refusal
 from codes_services.controller.body_limit import BodyLimit
 from codes_services.controller.routes import (
@@ -26,6 +25,7 @@ from codes_services.controller.routes import (
     tunings,
 )
 from codes_services.controller.views import Refusal
+from codes_services.disk import is_disk_full
 from codes_services.errors import Conflict, NotFound, TooMany
 from codes_services.store.database import Database
 

@@ -11,7 +11,7 @@ from codes_core.benchmark import pacing
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Conclude, Examine
 from codes_core.files import write_file
-from codes_core.training.task import Outcome, Task
+from codes_core.tasks.task import Outcome, Task
 from codes_services.coordinator.jobs import Devices, Job, Losses, Lost, OnResult
 from codes_services.coordinator.run import Run
 from codes_services.coordinator.trainings import Trainings

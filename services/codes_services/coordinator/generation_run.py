@@ -18,7 +18,7 @@ from codes_core.generation.active import POOL
 from codes_core.generation.sampling import Sampler
 from codes_core.generation.solving import Solve, chunk_size
 from codes_core.generation.spec import GenerationSpec
-from codes_core.training.task import Outcome
+from codes_core.tasks.task import Outcome
 from codes_services.coordinator.jobs import Devices, Job, Losses, Lost
 from codes_services.coordinator.run import Run
 from codes_services.store.database import Database

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from codes_core.data.options import DataOptions
 from codes_core.files import write_file
-from codes_core.training.task import Outcome, Task
+from codes_core.tasks.task import Outcome, Task
 
 # Losses in a row add up to this before a job is given up. One that the job may well have caused
 # weighs 4, and the loss of a whole node, which is usually a pre-emption, weighs 1.

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import partial
 
 from codes_core.search import plan as plans
-from codes_core.search.space import centre
 from codes_core.search.spec import TuningSpec
 from codes_core.search.starts import warm_starts
 from codes_core.search.study_space import study_space
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.segment import Probe
-from codes_core.training.task import Outcome
+from codes_core.surrogates.space import centre
+from codes_core.tasks.segment import Probe
+from codes_core.tasks.task import Outcome
 from codes_services.coordinator.jobs import Losses, Lost, OnResult
 from codes_services.coordinator.study_run import epoch_steps
 from codes_services.store.choices import earlier_front

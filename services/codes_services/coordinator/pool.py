@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from codes_core.training.task import Outcome
+from codes_core.tasks.task import Outcome
 from codes_services.coordinator.cluster import Actor, Call, Cluster
 from codes_services.coordinator.jobs import Devices, Job, Lost, Resources
 

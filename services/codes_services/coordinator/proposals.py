@@ -11,9 +11,9 @@ from codes_core.search.breeding import Breeder, fingerprint
 from codes_core.search.genes import Genes
 from codes_core.search.history import Entry, History, log
 from codes_core.search.plan import StudyPlan
-from codes_core.search.space import space_from_json
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import space_from_json
 from codes_services.store.tables import TrialRow, TrialState
 
 EARLY_LATENCY = "early_latency"  # among a trial's metrics: from a short timing at its start

@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Callable
 
 from codes_core.data.options import DataOptions
-from codes_core.files import is_disk_full
-from codes_core.training.task import Outcome, Task
+from codes_core.tasks.task import Outcome, Task
 from codes_services.coordinator.jobs import Devices, Job, Lost, OnResult, Resources
+from codes_services.disk import is_disk_full
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run
 from codes_services.store.tables import ACTIVE, RunRow, State

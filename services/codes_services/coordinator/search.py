@@ -17,9 +17,9 @@ from optuna.trial import TrialState as OptunaState
 
 from codes_core.search.plan import StudyPlan
 from codes_core.search.pruning import HYPERBAND_FIRST_RUNG, HYPERBAND_REDUCTION
-from codes_core.search.space import space_from_json, suggest
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import space_from_json, suggest
 from codes_services.store.database import Database
 from codes_services.store.tables import StudyRow, TrialRow, TrialState
 

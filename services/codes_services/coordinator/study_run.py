@@ -13,10 +13,10 @@ from codes_core.search.plan import StudyPlan
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.search.spec import MAX_TRIALS, TuningSpec
 from codes_core.search.spending import has_stalled
+from codes_core.surrogates.batches import steps_per_epoch
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.batches import steps_per_epoch
-from codes_core.training.segment import Segment
-from codes_core.training.task import Outcome
+from codes_core.tasks.segment import Segment
+from codes_core.tasks.task import Outcome
 from codes_services.coordinator.jobs import MAX_LOSSES, Devices, Lost, store_files
 from codes_services.coordinator.proposals import EARLY_LATENCY, Proposals
 from codes_services.coordinator.search import Search

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from codes_core.search.spec import TuningSpec
-from codes_core.training.segment import Timing
+from codes_core.tasks.segment import Timing
 from codes_services.coordinator.jobs import Devices
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run

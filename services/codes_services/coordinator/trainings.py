@@ -12,10 +12,10 @@ from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Gauge
 from codes_core.benchmark.trainings import MAIN
 from codes_core.data.dataset import Thinning
+from codes_core.surrogates.batches import steps_per_epoch
 from codes_core.surrogates.registry import surrogate_class
-from codes_core.training.batches import steps_per_epoch
-from codes_core.training.segment import Segment
-from codes_core.training.task import Outcome, Task
+from codes_core.tasks.segment import Segment
+from codes_core.tasks.task import Outcome, Task
 from codes_services.coordinator.jobs import MAX_LOSSES, Lost, OnResult, store_files
 from codes_services.coordinator.run import OUT_OF_TIME
 from codes_services.store.benchmarks import trainings_of

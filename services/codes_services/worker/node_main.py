@@ -17,7 +17,7 @@ from contextlib import suppress
 
 import psutil
 
-from codes_core.files import short_temp_folder
+from codes_services.disk import short_temp_folder
 
 LEAVING_SECONDS = 22  # Slurm and Kubernetes allow 30 by default
 

@@ -17,10 +17,10 @@ from codes_core.model import Model
 from codes_core.model_file import model_bytes
 from codes_core.search.front import TIMING_NOISE
 from codes_core.search.pruning import RuntimeLimit
-from codes_core.training.gate import DeviceGate
+from codes_core.tasks.gate import DeviceGate
+from codes_core.tasks.task import Host, Outcome, Task
 from codes_core.training.problem import Problem
 from codes_core.training.soap import BASIS_EVERY, EARLY_STEPS
-from codes_core.training.task import Host, Outcome, Task
 from codes_core.training.trainer import Trainer
 
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU

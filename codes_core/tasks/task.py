@@ -11,7 +11,7 @@ import torch
 
 from codes_core.errors import Diverged, InputError
 from codes_core.evaluation.errors import Metrics
-from codes_core.training.gate import DeviceGate
+from codes_core.tasks.gate import DeviceGate
 from codes_core.training.problem import Problem
 
 

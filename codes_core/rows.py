@@ -8,8 +8,15 @@ from numpy.typing import ArrayLike
 from codes_core.errors import InputError
 
 
+def as_floats(values: ArrayLike, field: str) -> np.ndarray:
+    try:
+        return np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"must be an array of numbers: {error}", field) from None
+
+
 def as_columns(values: ArrayLike, names: list[str], field: str) -> np.ndarray:
-    array = np.atleast_2d(np.ascontiguousarray(values, dtype=np.float64))
+    array = np.atleast_2d(as_floats(values, field))
     if array.ndim != 2 or array.shape[1] != len(names):
         expected = f"(N, {len(names)}): {', '.join(names)}" if names else "none"
         raise InputError(f"got shape {np.shape(values)}, but the model takes {expected}", field)

@@ -10,7 +10,7 @@ from torch import Tensor
 from codes_core.errors import Diverged
 from codes_core.evaluation.predictions import sample
 from codes_core.model import ROWS_PER_CALL, Model
-from codes_core.training.batches import Resident
+from codes_core.surrogates.batches import Resident
 from codes_core.training.pairs import MixedPairs
 from codes_core.training.problem import Problem
 from codes_core.trust.calibration import calibrate
@@ -67,9 +67,7 @@ def _observe(
         after, signs = model.explain(state, dt, params)
         truth = codec.states.decode(batch.target)
         floor = codec.abundance_floor(truth)
-        errors = codec.states.measure(after).maximum(floor) - codec.states.measure(truth).maximum(
-            floor
-        )
+        errors = codec.states.measure(after, floor) - codec.states.measure(truth, floor)
         errors = torch.where(batch.at_most, errors.relu(), errors.abs()).float()
         if codec.weights is not None:
             errors *= codec.weights > 0

@@ -1,0 +1,1 @@
+"""What a worker is asked to do, and what it gives back."""
