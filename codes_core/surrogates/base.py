@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     params: Tensor  # (B, P)
     target: Tensor  # (B, Q), or (B, T, Q) for trajectories
     repeats: Tensor  # (B,): how many such steps it takes to reach a small step's end, else 1
-    at_most: Tensor  # (B, Q): true where the target is only an upper bound
+    firmness: Tensor  # (B, Q): the weight of a shortfall; under 1 where the target may be too high
 
     @classmethod
     def exact(
@@ -47,7 +47,10 @@ class Batch(NamedTuple):
         repeats: Tensor | None = None,
     ) -> Batch:
         repeats = state.new_ones(len(state)) if repeats is None else repeats
-        return cls(state, tau, params, target, repeats, torch.zeros_like(state, dtype=torch.bool))
+        return cls(state, tau, params, target, repeats, torch.ones_like(state))
+
+    def soften(self, error: Tensor) -> Tensor:
+        return torch.maximum(error, error * self.firmness)
 
 
 class Surrogate(nn.Module, ABC):
@@ -110,7 +113,7 @@ class Surrogate(nn.Module, ABC):
             return criterion(self.trajectory(batch.state, batch.tau, batch.params), batch.target)
         predicted, target = self(batch.state, batch.tau, batch.params), batch.target
         if self.config.zero_share:
-            target = torch.where(batch.at_most, target.minimum(predicted.detach()), target)
+            predicted = target + batch.soften(predicted - target)
         return criterion(predicted, target)
 
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:

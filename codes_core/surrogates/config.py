@@ -31,7 +31,7 @@ class Config(Record):
     warmup: float = Field(0.0, ge=0, le=1, description="The share of steps with a rising rate")
     interior_share: float = Field(0.4, ge=0, le=1, description="Of pairs: from a later row")
     small_step_share: float = Field(0.0, ge=0, le=1, description="Of pairs: interpolated")
-    zero_share: float = Field(0.03, ge=0, le=1, description="Of mixed pairs: traces removed")
+    zero_share: float = Field(0.05, ge=0, le=1, description="Of mixed pairs: traces removed")
     schedule_every: Literal["step", "epoch"] = "step"
     monitor_epochs: int = Field(100, ge=1, le=10**9)
     keep_best: bool = Field(False, description="End on the weights of the best validation mLAE")

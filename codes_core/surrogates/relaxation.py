@@ -6,7 +6,6 @@ positive. docs/relaxation.md gives the reasons for each part, and what it buys.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import torch
@@ -26,6 +25,9 @@ _RATE_SCALE = 5.0  # e-folds of k per unit of the network's output
 _REFERENCE_TAU = 0.7  # an untrained network has k = 1 here
 _EARLY_STAGE_WEIGHT = 0.3
 _LARGEST_LOG_K = 60.0
+# Copying the input is a good first guess. Without a bound on the mean rate, early steps overshoot
+# toward it so far that no gradient is left.
+_LEAST_MEAN_LOG_K, _STALLING_WEIGHT = -2.0, 0.05
 _REACH = 12.0  # standard deviations from the training mean that an equilibrium may lie
 
 
@@ -132,12 +134,10 @@ class Relaxation(Surrogate):
     def loss(self, batch: Batch, criterion: Criterion) -> Tensor:
         stages = self._stages(batch.state, batch.tau, batch.params)
         true_change = batch.target - batch.state
-        least = torch.where(batch.at_most, 0.0, -math.inf)
 
         def error(change: Tensor) -> Tensor:
             normalised = torch.addcdiv(-true_change, change, self.abundances.unit)
-            normalised = normalised.clamp_min(least)
-            return criterion.excuse(normalised, batch.target) * self.loss_scale
+            return criterion.excuse(batch.soften(normalised), batch.target) * self.loss_scale
 
         # A step that is repeated n times adds its error up until relaxation forgets it, which
         # takes about 1 + 1/k steps. Counting that makes a long chain of small steps accurate.
@@ -152,7 +152,9 @@ class Relaxation(Surrogate):
         if len(stages) > 1:
             early = torch.stack([stage.change for stage in stages[:-1]])
             total = torch.add(total, criterion.mean(error(early)), alpha=_EARLY_STAGE_WEIGHT)
-        return total + self.config.input_sparsity * total.detach() * self.entry.weight.abs().sum()
+        sparsity = self.config.input_sparsity * self.entry.weight.abs().sum()
+        stalling = (_LEAST_MEAN_LOG_K - _RATE_SCALE * stages[-1].rate.mean()).relu()
+        return total + total.detach() * torch.add(sparsity, stalling, alpha=_STALLING_WEIGHT)
 
     def step(self, state: Tensor, dt: Tensor, params: Tensor) -> Tensor:
         return self._step(state, dt, params)[0]

@@ -24,9 +24,10 @@ _BATCH, _RATE, _DECAY = 512, 1e-2, 0.05
 # are not worth learning.
 _NOISE = 0.3
 _USUAL_WEIGHTS = 20_000  # a smaller network's steps are so cheap that fewer of them count
+_MOST_DOUBT = 4  # times an error that is flagged. More would draw the fit from ordinary cells
 _ENCLOSED = 100_000  # trajectories
 _ORDINARY = {"interior_share": 0.5, "small_step_share": 0.0, "zero_share": 0.0}
-_VARIED = {"interior_share": 0.4, "small_step_share": 0.1}
+_VARIED = {"interior_share": 0.4, "small_step_share": 0.1, "zero_share": 0.03}
 
 
 def add_guard(problem: Problem, model: Model, trained_steps: int) -> None:
@@ -68,9 +69,13 @@ def _observe(
         truth = codec.states.decode(batch.target)
         floor = codec.abundance_floor(truth)
         errors = codec.states.measure(after, floor) - codec.states.measure(truth, floor)
-        errors = torch.where(batch.at_most, errors.relu(), errors.abs()).float()
+        errors = errors.abs().float()
         if codec.weights is not None:
             errors *= codec.weights > 0
+        # Far below a doubtful target a prediction may be right, but nothing in the data says so.
+        doubted = batch.firmness < 1
+        usual = errors[~doubted.any(dim=1)].amax(dim=1).quantile(0.95)
+        errors = torch.where(doubted, errors.clamp_max(_MOST_DOUBT * usual), errors)
         found.append((torch.cat([state, dt[:, None], params], 1), torch.cat(signs, 1), errors))
     cells, all_signs, all_errors = map(torch.cat, zip(*found, strict=True))
     if not (all_signs.isfinite().all() and all_errors.isfinite().all()):

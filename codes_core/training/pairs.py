@@ -13,6 +13,7 @@ from codes_core.surrogates.base import Batch, Surrogate
 from codes_core.surrogates.batches import ROWS_PER_GATHER, BatchSource, Resident, ShuffledEpochs, at
 
 _TRACE = 1e-4  # of all particles, of each of its elements, and of the charges
+_FIRMNESS = 0.1
 _GROWN = 10
 _FEWEST_ROWS_TO_INTERPOLATE = 8
 _MOST_REPEATS = 2000  # a small step is at least this part of the time that has passed
@@ -41,10 +42,12 @@ class MixedPairs(BatchSource):
         block, skipped = divmod(step, per_block)
         while True:
             generator = self.generator(block)
-            kinds = [self._between_rows(per_block * (size - small), generator)]
+            pairs, reach = self._between_rows(per_block * (size - small), generator)
+            kinds = [pairs]
             if config.zero_share:
                 stride = round(1 / config.zero_share)
-                self._remove_traces(Batch(*(rows[::stride] for rows in kinds[0])), generator)
+                some = Batch(*(rows[::stride] for rows in pairs))
+                self._remove_traces(some, reach[::stride], generator)
             if small:
                 kinds.append(self._small_steps(per_block * small, generator))
             columns = (
@@ -61,7 +64,8 @@ class MixedPairs(BatchSource):
         uniform = torch.rand(3, count, generator=generator, device=device, dtype=torch.float64)
         return which, uniform
 
-    def _between_rows(self, count: int, generator: torch.Generator) -> Batch:
+    def _between_rows(self, count: int, generator: torch.Generator) -> tuple[Batch, Tensor]:
+        """Also each step's share of the time that has passed at its end."""
         data, config = self.data, self._config
         which, (kind, begin, end) = self._draw(count, generator)
         n_times, rows = data.states.shape[1], data.states.flatten(0, 1)
@@ -71,19 +75,25 @@ class MixedPairs(BatchSource):
         last = first + (end * (n_times - first)).long()
         if n_times == 2:  # logged pairs, of which the first row alone teaches next to nothing
             last = (end > 0.02).long()
-        dt = at(data.elapsed, which, last) - at(data.elapsed, which, first)
+        age = at(data.elapsed, which, last)
+        dt = age - at(data.elapsed, which, first)
         tau = data.clock.tau(dt, torch.log1p).float()
-        return Batch.exact(
+        pairs = Batch.exact(
             rows.index_select(0, which * n_times + first),
             tau,
             data.params.index_select(0, which),
             rows.index_select(0, which * n_times + last),
         )
+        return pairs, (dt / (age + (data.clock.origin or 0))).nan_to_num()
 
-    def _remove_traces(self, batch: Batch, generator: torch.Generator) -> None:
+    def _remove_traces(self, batch: Batch, reach: Tensor, generator: torch.Generator) -> None:
         """Simulations start with zeros, or tiny values, where a solver's trajectories have traces.
 
         That changes no other species. A trace ends no higher, and the same if it grew by far.
+        Else it ends the same only if it forgets its start, and then the others foretell it. A light
+        weight on a shortfall finds those cases: it fits a low quantile, which is the target where
+        that is foretold, and stays low where it is not. That evidence holds for steps as long as
+        the trajectory's age, and `reach` is the one over the other.
         """
         state, target = batch.state, batch.target
         codec, states = self.network.codec, self.network.codec.states
@@ -93,7 +103,8 @@ class MixedPairs(BatchSource):
         removed = (
             codec.densities & ~codec.static & (shares < _TRACE) & (draws[0] < 2 * draws[1, :, :1])
         )
-        batch.at_most.copy_(removed & (states.decode(target) < _GROWN * x))
+        doubted = removed & (states.decode(target) < _GROWN * x)
+        batch.firmness.copy_(torch.where(doubted, _FIRMNESS * reach[:, None].float(), 1))
         lowered = state.lerp(states.encode(torch.zeros_like(x)), (2 * draws[2]).clamp_max(1))
         state.copy_(torch.where(removed, lowered, state))
 

@@ -3,11 +3,14 @@ import pytest
 import torch
 
 import codes_core
+from codes_core.data import DEMO_PATH
+from codes_core.data.dataset import Thinning
 from codes_core.data.hdf5 import read_dataset
 from codes_core.evaluation.errors import error_metrics
 from codes_core.model_file import model_bytes
 from codes_core.training.fit import fit
 from codes_core.training.problem import Problem
+from codes_core.training.trainer import Trainer
 from tests.support import datasets
 
 SMALL = {"hidden_width": 24, "hidden_layers": 1, "stages": 2, "batch_size": 128}
@@ -78,6 +81,14 @@ def test_what_is_trained_is_what_is_called(chemistry, states):
     with torch.no_grad():
         through_forward = model.network._in_physical_units(model.network, *arguments)
     np.testing.assert_allclose(model.predict(states, 2.0), through_forward, rtol=1e-4)
+
+
+def test_it_does_not_settle_on_copying_where_little_changes():
+    problem = Problem(read_dataset(DEMO_PATH)).thinned(Thinning(first_times=50))
+    model = problem.new_model("relaxation", {"batch_size": 192, "hidden_width": 66}, 3)
+    Trainer(problem, model, 300).run_steps(300)
+    metrics = error_metrics(model, problem.dataset.validation, problem.dataset.times)
+    assert metrics["mlae"] < metrics["mlae_copy"] / 3
 
 
 @pytest.mark.parametrize("content", [datasets.oscillator, datasets.lotka_volterra])

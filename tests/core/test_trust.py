@@ -96,6 +96,23 @@ def test_a_zero_density_is_as_ordinary_as_a_trace(trained):
     assert np.abs(np.log10(found.state / truth[rows])).mean() < 0.05
 
 
+def test_a_fast_species_that_starts_at_zero_is_right_or_flagged(problem_of):
+    """The last column is always at its equilibrium, so a step from zero should end there."""
+    content = datasets.hydrogen(sizes=(256, 96, 96))
+    content["labels"] = [*content["labels"], "H-"]
+    for name in ("train", "test", "val"):
+        x = content[name]
+        content[name] = np.dstack([x, 1e-8 * x[..., 1] * x[..., 2]])
+    config = {"hidden_width": 48, "stages": 2, "batch_size": 128}
+    model = train(problem := problem_of(content), "relaxation", config, 1200)
+    state, dt, truth = cells(problem.dataset.validation, problem.dataset.times)
+    state[:, -1] = 0
+    found = model.assess(state[dt > 0], dt[dt > 0])
+    is_off = np.abs(np.log10(found.state / truth[dt > 0]))[:, -1] > 1
+    assert (is_off & found.trusted).mean() < 0.05
+    assert is_off[dt[dt > 0] > 1].mean() < 0.5
+
+
 def test_a_zero_that_training_had_is_in_range_in_any_column(problem_of):
     content = datasets.hydrogen() | {"labels": ["Tgas", "E", "H", "H+", "H2", "grains"]}
     for name in ("train", "test", "val"):
