@@ -50,6 +50,8 @@ def first_problem(problems: Iterable[Mapping[str, Any]], within: str | None = No
     cause = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
         cause = "unknown field"
+    elif problem["type"] == "string_pattern_mismatch" and "[A-Za-z" in cause:
+        cause = f"{problem['input']!r:.60} is no usable name; use a few letters, digits and _"
     elif problem["type"] not in ("value_error", "missing", "json_invalid"):
         cause += f" (got {problem['input']!r:.60})"
     return InputError(cause, ".".join(path) or None)

@@ -12,7 +12,7 @@ from codes_core.data.dataset import Description
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError
 from codes_core.model import Model
-from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.registry import architecture_names, surrogate_class
 from codes_core.tensor_file import pack, unpack
 from codes_core.trust.guard import Guard
 
@@ -39,6 +39,8 @@ def parse_model(content: bytes) -> Model:
 
 
 def _assemble(weights: dict[str, Tensor], header: dict[str, Any]) -> Model:
+    if (name := header["architecture"]) not in architecture_names():
+        raise InputError(f"its architecture is {name!r}; install the package that brings that")
     model = Model(
         header["architecture"],
         surrogate_class(header["architecture"]).config_class.parse(header["config"]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _RULE = (
     "split. Half the latency is worth at most 7% more error."
 )
 _NAMED = 3
+_FEWEST_STEPS = 1000
 _NOTABLE_DRIFT = 1e-6
 _KEYS = ("mlae", "mlae_ci", "mlae_copy", "lae99", "lae99_ci", "lae99_copy", "mlae_iterative")
 
@@ -40,11 +42,16 @@ def recommend(results: Results) -> Json | None:
         "name": entry.name,
         "rule": _RULE,
         "stable": bool(stable),
+        "barely_trained": [e.key for e in scored if _is_barely_trained(e)],
         "most_accurate": min(scored, key=lambda e: e.get("lae99")).key,
         **{key: entry.get(key) for key in (*_KEYS, "interval", "latency", "parameter_count")},
         "mlae_iterative_copy": entry.get("iterative", 0, "mlae_copy"),
         "weaknesses": [*_in_one_shot(results, entry), *_in_a_simulation(results, entry)],
     }
+
+
+def _is_barely_trained(entry: Entry) -> bool:
+    return (entry.get("training", "steps") or math.inf) < _FEWEST_STEPS
 
 
 def _in_one_shot(results: Results, entry: Entry) -> Iterator[str]:

@@ -32,12 +32,13 @@ def modalities(results: Results) -> Iterator[Table]:
     rows: list[list[Cell]] = [
         [entry.name, title(name), *(run[key] for key in keys), str(run["training"]["seed"])]
         for entry in results.entries
-        for name, runs in entry.get("modalities").items()
+        for name, runs in sorted(entry.get("modalities").items())
         for run in runs
     ]
     header = ["Model", "Modality", "Setting", f"mLAE ({results.unit})", "95% interval", "Seed"]
+    caption = "Every further model, on the whole test split. A batch size's setting is its divisor."
     if rows:
-        yield Table("modalities", "Every further model, on the whole test split.", header, rows)
+        yield Table("modalities", caption, header, rows)
 
 
 def trade_offs(results: Results, tuning: Json | None) -> Iterator[Table]:
@@ -53,7 +54,8 @@ def trade_offs(results: Results, tuning: Json | None) -> Iterator[Table]:
         "How much less error the most accurate trial has than the chosen one, and how much more "
         "time it takes. Where they are the same trial, a study is left out."
     )
-    yield Table("table3_trade_off", caption, ["Model", "dError (%)", "dTime (%)", "R"], rows)
+    if rows:
+        yield Table("table3_trade_off", caption, ["Model", "dError (%)", "dTime (%)", "R"], rows)
 
 
 def configurations(results: Results) -> Iterator[Table]:

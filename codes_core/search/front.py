@@ -25,6 +25,7 @@ class Judged(Scored, Protocol):
 
 # Half the latency is worth at most 7% more error, about the median of the paper's 16 choices.
 _STEEPEST_TRADE = 0.1
+EQUAL_STEPS = 100  # in which a trial that can be iterated is also taken to the last time
 TIMING_NOISE = 1.1  # two timings of one network may differ by this factor
 
 T = TypeVar("T", bound=Scored)
@@ -120,6 +121,12 @@ def is_stable(metrics: Mapping[str, Any]) -> bool:
     return (
         metrics["mlae_iterative"] is not None and metrics["mlae_iterative"] < metrics["mlae_copy"]
     )
+
+
+def drifts_away(metrics: Mapping[str, Any]) -> bool:
+    """Whether many equal steps, such as a simulation takes, end no better than copying."""
+    error, copy = metrics.get("mlae_stepped"), metrics.get("mlae_stepped_copy")
+    return copy is not None and (error is None or error >= copy)
 
 
 def choose(completed: Sequence[J], by_error: bool = False, bounds: Bounds | None = None) -> J:

@@ -12,10 +12,12 @@ from typing import Any
 from codes_core.data.dataset import Dataset, Thinning
 from codes_core.evaluation.errors import Metrics, error_metrics
 from codes_core.evaluation.latency import LATENCY_ROWS, QUICK_SECONDS, time_rows, trajectory_latency
+from codes_core.evaluation.predictions import sample
+from codes_core.evaluation.rollouts import equal_steps
 from codes_core.export.timing import time_kernel
 from codes_core.model import Model
 from codes_core.model_file import model_bytes
-from codes_core.search.front import TIMING_NOISE
+from codes_core.search.front import EQUAL_STEPS, TIMING_NOISE, is_stable
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.tasks.gate import DeviceGate
 from codes_core.tasks.task import Host, Outcome, Task
@@ -23,6 +25,7 @@ from codes_core.training.problem import Problem
 from codes_core.training.soap import BASIS_EVERY, EARLY_STEPS
 from codes_core.training.trainer import Trainer
 
+_STEPPED_TRAJECTORIES = 32
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
 
 
@@ -160,6 +163,10 @@ class Segment(Training):
         model, dataset = trainer.result(), trainer.problem.dataset
         with gate.hold(alone=False):
             metrics = error_metrics(model, dataset.validation, dataset.times)
+            if is_stable(metrics):
+                some = sample(dataset.validation, _STEPPED_TRAJECTORIES * len(dataset.times))
+                (found,) = equal_steps(model, some, dataset.times, [EQUAL_STEPS])
+                metrics |= {"mlae_stepped": found["mlae"], "mlae_stepped_copy": found["mlae_copy"]}
         metrics |= timing.measure(model, dataset, gate, timing.seconds)
         metrics["parameter_count"] = model.parameter_count
         model.history["validation"] = metrics

@@ -89,8 +89,8 @@ class Trainer:
 
         The deadline is a `time.perf_counter` reading. At least one step is taken.
         """
-        interval = self.monitor_interval
-        stop = min(self.total_steps, (self.step // interval + 1) * interval)
+        last = self.curve[-1]["step"] if self.curve else 0
+        stop = min(self.total_steps, max(last + self.monitor_interval, self.step + 1))
         self.run_steps(stop, deadline)
         if self.step == stop:
             self._monitor()

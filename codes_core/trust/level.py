@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from codes_core.errors import InputError
 from codes_core.schema import Record
@@ -19,8 +19,17 @@ def _as_share(value: Any) -> Any:
     return value
 
 
+def _below_one(share: float) -> float:
+    if share >= 1:
+        raise ValueError(f"{share:g} is no share below 1; write 0.05, or 5%")
+    return share
+
+
 Share = Annotated[
-    float, Field(ge=0, lt=1), BeforeValidator(_as_share, json_schema_input_type=str | float)
+    float,
+    Field(ge=0),
+    AfterValidator(_below_one),
+    BeforeValidator(_as_share, json_schema_input_type=str | float),
 ]
 
 

@@ -139,6 +139,14 @@ def test_the_command_line_is_a_client_of_the_service(service, tuning, tmp_path):
     assert "the token is missing or wrong" in refused.stderr
 
 
+def test_a_worker_with_the_wrong_token_or_port_is_told_which(service, tmp_path):
+    env = environment(tmp_path, token="wrong")
+    refused = codes("worker", "--address", service.ray_address, env=env, status=1)
+    assert "CODES_TOKEN" in refused.stderr
+    refused = codes("worker", "--address", service.url.removeprefix("http://"), env=env, status=2)
+    assert "is a web port" in refused.stderr
+
+
 def test_the_token_guards_both_and_the_dashboard_changes_nothing(service, tuning):
     for url in (f"{service.url}/v1/tunings", f"{service.dashboard}/api/studies"):
         assert httpx.get(url).status_code == 401

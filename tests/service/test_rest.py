@@ -114,9 +114,10 @@ def test_commands_refuse_a_name_that_two_runs_have_and_act_on_an_id(api, env, de
     )
     refusal = codes("cancel", "mine", env=env, status=2).stderr
     assert tuning in refusal and benchmark in refusal
-    assert codes_json("cancel", benchmark, env=env)["state"] == "cancelled"
+    assert codes_json("pause", benchmark, env=env)["state"] == "paused"
     codes("delete", benchmark, env=env)
-    assert codes_json("show", "mine", env=env)["id"] == tuning
+    cancelled = codes_json("cancel", "mine", env=env)
+    assert (cancelled["id"], cancelled["state"]) == (tuning, "cancelled")
     codes("data", "delete", "mine", env=env)
     assert [d["name"] for d in codes_json("data", "list", env=env)["datasets"]] == ["demo"]
 

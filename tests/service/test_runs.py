@@ -10,6 +10,7 @@ from codes_core.search.spec import Extension, TuningSpec
 from codes_core.tasks.segment import Probe
 from codes_core.tasks.task import Outcome
 from codes_services.controller import present
+from codes_services.coordinator.choice import describe_choice
 from codes_services.coordinator.jobs import Lost, Resources
 from codes_services.coordinator.search import Search
 from codes_services.coordinator.settle import settle
@@ -17,6 +18,7 @@ from codes_services.coordinator.tuning_run import TuningRun
 from codes_services.errors import Conflict
 from codes_services.store.datasets import find_dataset
 from codes_services.store.runs import request
+from codes_services.store.tables import TrialRow
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning
 from tests.support.simulated import DEVICES, outcome, queue
@@ -299,3 +301,11 @@ def test_gpus_are_used_where_there_are_some_and_can_be_shared(db):
     run = TuningRun(db, create_tuning(db, spec, find_dataset(db, "demo").summary))
     run.tick(cluster, lambda gpus: None)
     assert find_tuning(db, run.row.id).gpus_per_trial == 1
+
+
+@pytest.mark.parametrize(("stepped", "warns"), [(0.5, False), (3.0, True), (None, True)])
+def test_the_choice_warns_of_a_model_that_drifts_in_equal_steps(stepped, warns):
+    metrics = {"mlae_iterative": 0.3, "mlae_copy": 1, "mlae_stepped_copy": 2}
+    trial = TrialRow(lae99=1, latency=1e-6, metrics=metrics | {"mlae_stepped": stepped})
+    choice = describe_choice(trial, [], Bounds())
+    assert (choice["stable"], "equal steps" in choice["note"]) == (True, warns)

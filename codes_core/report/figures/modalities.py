@@ -64,9 +64,8 @@ def _against_setting(results: Results, modalities: list[str], name: str) -> Pict
             panel.line(settings, errors, entry.name, **entry.marked)
         ends = np.min(panel.spans[panel.x]), np.max(panel.spans[panel.x])
         panel.line(ends, [results.first("mlae_copy")] * 2, COPY, **COPY_STYLE)
-    return sheet.save(
-        name, "The error on the whole test split for each setting, the main model's among them."
-    )
+    caption = "the error on the whole test split for each setting, the main model's among them"
+    return sheet.save(name, f"{title(name)}: {caption}.")
 
 
 def by_setting(
@@ -96,7 +95,7 @@ def by_setting(
     for panel, entry in zip(sheet.panels, entries, strict=True):
         for run in entry.get("modalities", modality):
             line(panel, run, color=colours[level(entry, run)], linewidth=1)
-        line(panel, entry.numbers, color=entry.color, linestyle="--")
+        line(panel, entry.numbers, color="0.3", linestyle="--")
     sheet.panel.key("Main model", color="0.3", linestyle="--")
     for value, color in colours.items():
         known = modality in _SETTINGS

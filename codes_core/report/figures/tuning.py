@@ -41,7 +41,10 @@ def _fronts(results: Results, studies: list[tuple[Entry, Json]]) -> Picture:
 
 
 def _hypervolumes(results: Results, studies: list[tuple[Entry, Json]]) -> Iterator[Picture]:
-    together = Sheet(Axis(_TRIALS, whole=True), Axis("Normalised hypervolume", limits=(0.6, 1.02)))
+    least = min(0.6, *(study["hypervolume"]["normalized"][0] - 0.02 for _, study in studies))
+    together = Sheet(
+        Axis(_TRIALS, whole=True), Axis("Normalised hypervolume", limits=(least, 1.02))
+    )
     apart = Sheet(
         [Axis(_TRIALS, whole=True) for _ in studies],
         [Axis(f"Area ({results.unit} µs)") for _ in studies],

@@ -85,7 +85,7 @@ def benchmark(
         data=options.with_facts(request.get("data"), time_unit, parameter_names, temperature),
     )
     with connect() as connection:
-        follower = Follower(connection, workers, detach, started)
+        follower = Follower(connection, workers, detach, out, started)
         named, version = _source(connection, source)
         request |= named
         asked = json.dumps([request, version], default=str, skipkeys=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -29,6 +30,7 @@ class Follower:
     connection: Connection
     workers: int | None
     detach: bool
+    out: Path | None
     started: float | None  # when the command began, which is when its budget did
 
     def __post_init__(self) -> None:
@@ -59,7 +61,7 @@ class Follower:
                             client.control(run_id, "pause")
                             raise ServiceError(
                                 f"{backend.error}; see {self._log(run_id)}, and go on with "
-                                f"`codes resume {run_id}`"
+                                + self._resume(run_id)
                             )
             except KeyboardInterrupt:
                 self._leave(run_id)
@@ -70,9 +72,13 @@ class Follower:
             message = f"It goes on. Stop it with `codes cancel {run_id}`."
         else:
             self.connection.client.control(run_id, "pause")
-            message = f"Paused. Go on with `codes resume {run_id}`."
+            message = f"Paused. Go on with {self._resume(run_id)}."
         render.err.print(message)
         raise typer.Exit(_INTERRUPTED)
+
+    def _resume(self, run_id: str) -> str:
+        out = f" --out {shlex.quote(str(self.out))}" if self.out else ""
+        return f"`codes resume {run_id}{out}`"
 
     def _log(self, run_id: str) -> Path:
         return self.connection.settings.home / "logs" / f"{run_id}.log"

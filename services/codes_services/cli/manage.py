@@ -1,4 +1,4 @@
-"""`codes list`, `show`, `cancel`, `delete` and `pull`."""
+"""`codes list`, `show`, `cancel`, `pause`, `delete` and `pull`."""
 
 from __future__ import annotations
 
@@ -84,15 +84,30 @@ def cancel(
     token: options.Token = None,
 ) -> None:
     """Stop a run. What has finished is kept, and it can be resumed."""
+    _control(tuning, "cancel", as_json)
+
+
+def pause(
+    tuning: options.RunName,
+    as_json: options.AsJson = False,
+    home: options.Home = None,
+    database_url: options.DatabaseUrl = None,
+    server: options.Server = None,
+    token: options.Token = None,
+) -> None:
+    """Free a run's workers. Its trials wait at their checkpoints for `codes resume`."""
+    _control(tuning, "pause", as_json)
+
+
+def _control(name: str, action: str, as_json: bool) -> None:
     with connect() as connection:
-        tuning_id = connection.client.run(tuning)["id"]
-        connection.client.control(tuning_id, "cancel")
+        run = connection.client.control(name, action)
         connection.settle()
-        cancelled = connection.client.run(tuning_id)
+        run = connection.client.run(run)
     if as_json:
-        render.print_json(cancelled)
+        render.print_json(run)
     else:
-        render.out.print(summaries.headline(cancelled))
+        render.out.print(summaries.headline(run))
 
 
 def delete(
@@ -104,10 +119,9 @@ def delete(
 ) -> None:
     """Remove a run that is not running, with all of its results."""
     with connect() as connection:
-        tuning_id = connection.client.run(tuning)["id"]
-        connection.client.delete(tuning_id)
+        connection.client.delete(run := connection.client.run(tuning))
         connection.settle()
-    render.out.print(f"Deleted {tuning_id}")
+    render.out.print(f"Deleted {run['id']}")
 
 
 def pull(

@@ -54,7 +54,7 @@ def generate(
     fields = spec_fields(spec) | options.given(trajectories=trajectories, seed=seed, name=name)
     request = GenerationSpec.parse(fields).model_dump(mode="json")
     with connect() as connection:
-        client, follower = connection.client, Follower(connection, workers, detach, None)
+        client, follower = connection.client, Follower(connection, workers, detach, out, None)
         if add_to and model:
             request["active"] = {
                 "model": client.upload_model(model),

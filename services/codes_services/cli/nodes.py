@@ -52,6 +52,7 @@ def worker(
 
     settings, patience = options.settings(), parse_duration(wait) if wait else 0
     spec = joining_node(settings, address, workers, gpus, "--address")
+    _refuse_http(address)
     configure_logs()
     deadline = time.monotonic() + patience
     with suppress(KeyboardInterrupt):
@@ -68,6 +69,16 @@ def worker(
                 if time.monotonic() >= deadline:
                     raise
             time.sleep(1)
+
+
+def _refuse_http(address: str) -> None:
+    """Ray would wait there for minutes, and say nothing."""
+    import httpx
+
+    with suppress(httpx.HTTPError, httpx.InvalidURL):
+        httpx.get(f"http://{address}/healthz", timeout=2, trust_env=False, verify=False)
+        cause = f"{address} is a web port; give Ray's, which `codes serve` prints after `Workers`"
+        raise InputError(cause, "--address")
 
 
 def head(

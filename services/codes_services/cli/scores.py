@@ -41,7 +41,8 @@ def print_evaluation(metrics: Json) -> None:
             f"{'diverges' if row['mlae'] is None else number(row['mlae'])} in {row['steps']} "
             + ("step" if row["steps"] == 1 else "equal steps")
             for row in metrics["equal_steps"]
-        ],
+        ]
+        + [f"{number(metrics['equal_steps'][0]['mlae_copy'])} copying the input"],
         "Largest relative drift": [
             f"{name} {number(drift['max'])}" for name, drift in metrics["conservation"].items()
         ],

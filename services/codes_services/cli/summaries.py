@@ -72,7 +72,7 @@ def _trainings(benchmark: Json) -> Table:
         counts = (_trained([t for t in own if t["modality"] == m]) for m in modalities)
         return [name, *counts, sum(t["state"] == "failed" for t in own)]
 
-    titles = (modality.replace("_", " ").capitalize() for modality in modalities)
+    titles = (modality.split("_")[0].replace("olation", ".").title() for modality in modalities)
     return table(["Architecture", *titles, "Failed"], map(row, names))
 
 

@@ -102,7 +102,7 @@ def tune(
         data=options.with_facts(request.get("data"), time_unit, parameter_names, temperature),
     )
     with connect() as connection:
-        follower = Follower(connection, workers, detach, started)
+        follower = Follower(connection, workers, detach, out, started)
         tuning = connection.client.launch(
             request | {"dataset": connection.client.registered(dataset)}
         )
@@ -134,7 +134,7 @@ def resume(
 
     with connect() as connection:
         follower, run_id = (
-            Follower(connection, workers, detach, None),
+            Follower(connection, workers, detach, out, None),
             connection.client.run(tuning)["id"],
         )
         if out is not None:
@@ -171,7 +171,7 @@ def extend(
         options.check_writable(out)
     with connect() as connection:
         follower, found = (
-            Follower(connection, workers, detach, None),
+            Follower(connection, workers, detach, out, None),
             connection.client.run(tuning, TUNING),
         )
         run = connection.client.extend(found["id"], options.given(trials=trials, budget=budget))

@@ -238,7 +238,8 @@ def _error(response: httpx.Response) -> Exception:
     try:
         detail = response.json()["detail"]
     except (ValueError, KeyError, TypeError):
-        detail = f"the service answered {response.status_code} {response.reason_phrase}"
+        detail = f"{response.url} answered {response.status_code} {response.reason_phrase}"
+        detail += "; is that the REST port?" * (response.status_code == 404)
     if response.status_code == 401:
         detail += "; set CODES_TOKEN"
     if response.status_code == 404:

@@ -155,6 +155,7 @@ class TuningPareto(Pareto):
 class Service(BaseModel):
     version: str
     architectures: list[str]
+    default_architectures: list[str]
     coordinator: bool = Field(description="Whether one leads")
     workers: int
     busy: int

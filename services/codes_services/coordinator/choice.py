@@ -6,12 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from codes_core.search.front import TIMING_NOISE, Bounds, is_stable
+from codes_core.search.front import EQUAL_STEPS, TIMING_NOISE, Bounds, drifts_away, is_stable
 from codes_services.store.tables import TrialRow
 
 _UNSTABLE = (
     "No model's validation rollout stayed finite and beat copying the input. This one is the best "
     "for a single step; do not iterate it in a simulation. A larger budget may help."
+)
+_DRIFTS = (
+    f"Over {EQUAL_STEPS} equal steps, as a simulation takes them, this model is no better than "
+    "copying the input. For those, tune `relaxation`, or give a larger budget."
 )
 
 
@@ -30,10 +34,12 @@ def describe_choice(chosen: TrialRow, longer: Sequence[TrialRow], bounds: Bounds
     elif not bounds.allow(chosen) and not bounds.allow(model):
         note = "No model that can be iterated meets max_error and max_latency. This one is nearest."
     elif model is chosen:
-        why = "did not take place or did not finish"
+        why = "No longer training of it has finished"
         if longer:
-            why = "gave no model that is more accurate, fast enough and can be iterated"
-        note = f"The longer training {why}, so this is the trial's own model."
+            why = "Its longer training gave no model that is more accurate, fast enough and stable"
+        note = f"{why}, so this is the trial's own model."
+    if drifts_away(model.metrics):
+        note = f"{_DRIFTS} {note or ''}".strip()
     return {
         "trial": [chosen.study_id, chosen.number],
         "model": [model.study_id, model.number],

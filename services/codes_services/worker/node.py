@@ -109,6 +109,11 @@ class Node:
         while _STARTED not in (text := self._log.read_text(errors="replace")):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
+                if "AuthenticationError" in text:
+                    raise ServiceError(
+                        "the Ray head refused the token: give the service's CODES_TOKEN or, where "
+                        f"it has none, its CODES_HOME (see {self._log})"
+                    )
                 last = text.strip().splitlines()[-1:] or ["no output"]
                 raise ServiceError(f"Ray did not start: {last[0]} (see {self._log})")
             if stopping.wait(0.05):

@@ -72,7 +72,7 @@ export async function showLaunch(view) {
       field("Quantity to show", quantity)),
     about, facts, plot,
     h("fieldset", null, h("legend", null, "Architectures"), service.architectures.map((value) =>
-      h("label", null, h("input", { type: "checkbox", name: "architectures", value, checked: true }), value))),
+      h("label", null, h("input", { type: "checkbox", name: "architectures", value, checked: service.default_architectures.includes(value) }), value))),
     h("div", { class: "row" },
       field("Name", input("name", "the dataset's")),
       field("Time budget", input("budget", "90s, 10m, 2h", "5m")),

@@ -15,7 +15,7 @@ async function refreshFrame() {
   fill(document.getElementById("workers"), workers);
   const items = tunings.map(({ id, name, state, created }) =>
     h("li", null, h("a", { id: `open-${id}`, href: `#/tunings/${id}`, "aria-current": id === openId() && "page" },
-      name, h("small", null, `${state}, ${new Date(created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`))));
+      name, h("small", null, `${state}, ${new Date(created).toLocaleString([], { dateStyle: "short", timeStyle: "short" })}`))));
   fill(document.getElementById("tunings"), items.length ? items : h("li", { class: "faint" }, "No tunings yet."));
 }
 

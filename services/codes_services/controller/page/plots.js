@@ -21,18 +21,34 @@ export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&l
 
 export const canvas = (title) => h("div", { class: "plot", role: "img", "aria-label": title });
 
-export const suitsLog = (values) => values.every((value) => value === null || value > 0);
+// A log axis leaves out zeros, which is worth it where the rest spans decades.
+function suitsLog(values) {
+  const [least, most] = extent(values.filter((value) => value > 0));
+  return values.every((value) => value > 0) || (values.every((value) => value >= 0) && most > 1000 * least);
+}
+
+const extent = (values) => [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0]));
 
 export const axis = (title, log = false) => ({ title: { text: plain(title) }, type: log ? "log" : "linear" });
+
+// Plotly's own labels between the decades run into each other.
+function ticks(traces, key, { type }) {
+  if (type !== "log") return {};
+  const values = traces.flatMap((trace) => trace[key] ?? []).filter((value) => value > 0);
+  const [low, high] = extent(values);
+  if (high > 1000 * low || low < 1e-3 || high > 1e5) return high > 10 * low ? { dtick: Math.ceil(Math.log10(high / low) / 7) } : {};
+  return { tickformat: "~g", ...(high > 4 * low && { dtick: "D2" }), minorloglabels: "complete" };
+}
 
 // `traces` is a function of the colour of the ink.
 export function draw(element, traces, x, y) {
   const line = token("line");
-  const style = { gridcolor: line, linecolor: line, zeroline: false, automargin: true, exponentformat: "power", minorloglabels: "complete" };
+  const style = { gridcolor: line, linecolor: line, zeroline: false, automargin: true, exponentformat: "power" };
   element.redraw = () => draw(element, traces, x, y);
-  return Plotly.react(element, traces(token("ink")), {
-    xaxis: { ...style, ...x },
-    yaxis: { ...style, ...y },
+  const drawn = traces(token("ink"));
+  return Plotly.react(element, drawn, {
+    xaxis: { ...style, ...ticks(drawn, "x", x), ...x },
+    yaxis: { ...style, ...ticks(drawn, "y", y), ...y },
     font: { color: token("ink"), family: "system-ui, sans-serif" },
     paper_bgcolor: token("paper"),
     plot_bgcolor: token("paper"),

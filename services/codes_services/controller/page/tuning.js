@@ -73,7 +73,7 @@ export async function showTuning(view, id, signal) {
     draw(volumePlot, () => searches.map((study, i) => ({
       x0: 1, y: volumes[i].log_values.map((value, _, all) => value / all.at(-1)), name: plain(study.architecture), showlegend: true,
       mode: volumes[i].log_values.length > 1 ? "lines" : "markers", line: { color: style(study).color, shape: "hv" },
-    })), axis("Complete trials"), axis("Log hypervolume, over its latest"));
+    })), { ...axis("Complete trials"), dtick: volumes.every(({ values }) => values.length < 12) ? 1 : null }, axis("Log hypervolume, over its latest"));
   }
 
   await poll(refresh, signal);

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from codes_core.surrogates.registry import architecture_names
+from codes_core.surrogates.registry import BUILT_IN, architecture_names
 from codes_services.controller import views
 from codes_services.controller.dependencies import Db
 from codes_services.store.status import count_by_state, live_status
@@ -43,6 +43,7 @@ def service(db: Db, request: Request) -> views.Service:
     return views.Service(
         version=request.app.version,
         architectures=architecture_names(),
+        default_architectures=list(BUILT_IN),
         coordinator=status is not None,
         workers=status.workers if status else 0,
         busy=status.busy if status else 0,
