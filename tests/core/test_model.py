@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -151,3 +153,9 @@ def test_latency_is_per_row_of_the_batches_that_each_protocol_names(model, probl
     sizes.clear()
     assert trajectory_latency(model, split, times) == 1
     assert sizes == [64, 64, 64, 60] * 6
+
+
+def test_loading_spares_the_import_of_torchs_compiler(model, tmp_path):
+    (tmp_path / "model").write_bytes(model_bytes(model))
+    code = "import codes_core, sys; codes_core.load('model'); print('torch._dynamo' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"False\n"

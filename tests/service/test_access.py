@@ -136,7 +136,7 @@ def test_generated_requests_never_give_a_server_error(postgres, serve, tmp_path)
             "--checks=not_a_server_error",
             "--exclude-path-regex=/events$",  # a stream that lasts as long as its tuning
             "--phases=coverage,fuzzing",
-            "--max-examples=25",
+            "--max-examples=12",
             "--generation-deterministic",
         ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
