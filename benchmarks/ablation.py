@@ -35,11 +35,13 @@ VARIANTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seconds", type=float, default=25)
     options = parser.parse_args()
     prepare_process(threads=1)
     dataset = read_dataset(options.dataset)
     split, times = dataset.validation, dataset.times
+    warm = Problem(dataset)
+    fit(warm, warm.new_model("relaxation", {}, 0), seconds=3)  # or the first would pay for imports
     print("| Variant | mLAE | LAE99 | i = 3 | One step | 1,000 steps |\n" + "|---" * 6 + "|")
     for name, config in VARIANTS.items():
         problem = Problem(dataset)

@@ -92,7 +92,7 @@ def render_seconds(path: str, architectures: list[str], seconds: float) -> float
         )
         models = [Trained(m, n, other) for m, settings in SETTINGS.items() for n in settings]
         found[name] = examine([Trained("main", 0, first), *models], dataset)
-        found[name] |= measure_cost(first, dataset)
+        found[name] |= measure_cost(first, dataset.test, dataset.times)
         points = enumerate((10 ** rng.normal([0, -5], 0.4, (200, 2))).tolist())
         trials = [{"number": n, "lae99": a, "latency": b} for n, (a, b) in points]
         studies[name] = {"trials": trials, "chosen": 0}

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -45,13 +46,13 @@ def write_inputs(dataset: Dataset, copies: int, folder: Path) -> None:
 
 
 def measure(service: Service, copies: int) -> None:
-    env, name = service.env | {"CODES_SERVER": service.url}, f"run{copies}"
+    name = f"run{copies}"
 
-    def command(line: str, repeats: int = 1) -> None:
+    def command(line: str, repeats: int = 1, server: str = service.url) -> None:
         title = " ".join(word for word in line.split()[:2] if word.isalpha()) or line
-        timed(
-            f"`codes {title}`", lambda: codes(*line.split(), env=env, cwd=service.folder), repeats
-        )
+        env, where = service.env | {"CODES_SERVER": server}, "" if server else ", embedded"
+        run = partial(codes, *line.split(), env=env, cwd=service.folder)
+        timed(f"`codes {title}`{where}", run, repeats)
 
     command("data info data.h5")
     command("data import t.csv --out imported.h5")
@@ -60,8 +61,12 @@ def measure(service: Service, copies: int) -> None:
     command(f"tune data.h5 --arch relaxation --budget 10s --name {name} --out model")
     command("evaluate ./model data.h5")
     command("export ./model --out c")
-    for line in ("--help", "list", f"show {name}", f"pull {name} --out model"):
+    command("--help", repeats=5)
+    for line in ("list", "data list", f"show {name}", f"pull {name} --out model"):
         command(line, repeats=5)
+        command(line, repeats=3, server="")
+    timed("`Client.frame`", partial(service.client.frame, name), repeats=2)
+    timed("`Client.model`", partial(service.client.model, name), repeats=2)
     command(f"benchmark {name} --modalities none --budget 20s --out report")
     tuning = service.client.runs()[0]
     trial, benchmark = tuning["chosen"], service.client.runs("benchmark")[0]
@@ -77,9 +82,13 @@ def measure(service: Service, copies: int) -> None:
             if "get" in methods:
                 value = next((v for kind, v in values.items() if f"/{kind}s/" in path), None)
                 url = path.format(id=value, name=value, number=trial["number"])
+                url += f"?name=n{len(path)}" * path.endswith("export")  # or it may be a kept one
                 timed(f"`GET {path}`", lambda url=url: http.get(url).is_error and sys.exit(url))
         waiting = {"dataset": "x", "gpus_per_trial": 1}
         timed("`POST /v1/tunings`", lambda: http.post("/v1/tunings", json=waiting))
+    queued = service.client.runs()[0]["id"]
+    for action in ("pause", "cancel", "delete"):
+        command(f"{action} {queued}")
 
 
 def main(path: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from codes_core.evaluation import STEP_COUNTS, STEPPED_TRAJECTORIES
+from codes_core.evaluation import STEP_COUNTS, STEPPED_TRAJECTORIES, TIMED_ROWS
 from codes_core.schema import Record
 
 _ACCUMULATING_SECONDS = 6e-8  # per predicted value
@@ -32,6 +32,7 @@ def examining_seconds(pace: Pace, models: int, members: int, rows: int, columns:
 
 
 def concluding_seconds(paces: Sequence[Pace], rows: int) -> float:
+    rows = min(rows, TIMED_ROWS)
     timing = sum(_TIMING_PASSES * rows * pace.row_seconds + _TIMING_SECONDS for pace in paces)
     return timing + _DRAWING_SECONDS + _DRAWING_SECONDS_EACH * len(paces)
 

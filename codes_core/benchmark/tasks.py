@@ -95,9 +95,10 @@ class Conclude(Scoring):
         from codes_core.report import render  # only this job needs matplotlib
 
         start, architectures = time.perf_counter(), {}
+        test, times = problem.dataset.test, problem.dataset.times
         for name, (metrics, file) in self.examined.items():
             with host.gate.hold(alone=True):
-                cost = measure_cost(parse_model(file).to(problem.device), problem.dataset)
+                cost = measure_cost(parse_model(file).to(problem.device), test, times)
             architectures[name] = json.loads(metrics) | cost
         benchmark = self.about | {
             "architectures": architectures,

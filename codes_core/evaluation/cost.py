@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from codes_core.data.dataset import Dataset, Split
+from codes_core.data.dataset import Split
 from codes_core.errors import Diverged
+from codes_core.evaluation import TIMED_ROWS
 from codes_core.evaluation.latency import batch_call, inference_times, row_latency
 from codes_core.evaluation.predictions import sample
 from codes_core.model import Model
@@ -23,16 +24,9 @@ _MIB = 2**20
 _TIME_KEYS = ("inference_time_us_mean", "inference_time_us_std", "inference_time_us_per_prediction")
 
 
-def measure_cost(model: Model, dataset: Dataset) -> dict[str, Any]:
-    """On the test split. The device should be idle otherwise."""
-    return split_cost(model, dataset.test, dataset.times)
-
-
-def split_cost(
-    model: Model, split: Split, times: np.ndarray, timed_rows: int | None = None
-) -> dict[str, Any]:
-    """A split of over `timed_rows` is timed on a sample, and that time is scaled up."""
-    timed = sample(split, max(timed_rows, batch_rows(model, times))) if timed_rows else split
+def measure_cost(model: Model, split: Split, times: np.ndarray) -> dict[str, Any]:
+    """The device should be idle. A large split is timed on a sample, and that time is scaled up."""
+    timed = sample(split, max(TIMED_ROWS, batch_rows(model, times)))
     cost: dict[str, Any] = dict.fromkeys([*_TIME_KEYS, "latency", "memory_mib"])
     with contextlib.suppress(Diverged):
         scale = 1e6 * len(split) / len(timed)

@@ -12,14 +12,12 @@ from codes_core.data.units import units_differ
 from codes_core.errors import InputError
 from codes_core.evaluation import STEP_COUNTS
 from codes_core.evaluation.accuracy import Accuracy
-from codes_core.evaluation.cost import split_cost
+from codes_core.evaluation.cost import measure_cost
 from codes_core.evaluation.errors import ROLLOUT_INTERVAL
 from codes_core.evaluation.predictions import feed
 from codes_core.evaluation.rollouts import Iteration, equal_steps, headline
 from codes_core.evaluation.uncertainty import Uncertainty
 from codes_core.model import Model
-
-_TIMED_ROWS = 50_000  # timing takes six passes
 
 
 def evaluate(
@@ -45,7 +43,7 @@ def evaluate(
         "iterative": [iterated],
         "equal_steps": equal_steps(model, test, times, STEP_COUNTS[:-1]),
         **(ensemble[0].metrics() if ensemble else {}),
-        **split_cost(model, test, times, _TIMED_ROWS),
+        **measure_cost(model, test, times),
     }
 
 

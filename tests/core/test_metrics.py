@@ -10,7 +10,6 @@ import torch
 from pytest import approx
 
 from codes_core.errors import Diverged, InputError
-from codes_core.evaluation import evaluate as evaluate_module
 from codes_core.evaluation import rollouts, tallies
 from codes_core.evaluation.cost import measure_cost
 from codes_core.evaluation.evaluate import evaluate
@@ -223,7 +222,7 @@ def test_cost(problem, dataset_of, monkeypatch):
     # A clock on which the five repeats take 1, 2, 3, 4 and 5 seconds.
     ticks = itertools.accumulate(itertools.cycle([0, 1, 0, 2, 0, 3, 0, 4, 0, 5]))
     monkeypatch.setattr("codes_core.evaluation.stopwatch.time.perf_counter", lambda: next(ticks))
-    cost = measure_cost(model, dataset)
+    cost = measure_cost(model, dataset.test, dataset.times)
     expected = {
         "inference_time_us_mean": 3e6,
         "inference_time_us_std": math.sqrt(2) * 1e6,
@@ -252,7 +251,7 @@ def test_a_large_split_gives_what_the_exact_method_would(
     exact = evaluate(model, dataset)
     monkeypatch.setattr(tallies, "EXACT_VALUES", 40_000)
     monkeypatch.setattr(rollouts, "ITERATED_ROWS", 21_000)
-    monkeypatch.setattr(evaluate_module, "_TIMED_ROWS", 1000)
+    monkeypatch.setattr("codes_core.evaluation.cost.TIMED_ROWS", 1000)
     monkeypatch.setattr("codes_core.evaluation.predictions.ROWS_PER_CALL", 999)
     streamed = evaluate(model, dataset)
     moments = part(exact, ("mlae", "rms_lae", "lae100", "mae", "mlu", "uq_pcc", "gradient_pcc"))

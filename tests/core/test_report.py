@@ -40,7 +40,7 @@ def examined(dataset, architecture, settings):
     models = [Trained("main", 0, main), *(Trained(*pair, other) for pair in settings.items())]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(examine_module, "STEP_COUNTS", (1, 10))
-        return examine(models, dataset) | measure_cost(main, dataset)
+        return examine(models, dataset) | measure_cost(main, dataset.test, dataset.times)
 
 
 def benchmark(architectures, **more):

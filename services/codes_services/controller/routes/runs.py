@@ -44,7 +44,7 @@ def add_run_routes(
         while time.monotonic() < deadline and any(
             row.id == run_id and not row.settled for row in runs.needing_coordinator(db)
         ):
-            time.sleep(0.1)
+            time.sleep(0.02)
 
     def add_action(action: str, description: str) -> None:
         @router.post(f"/{{id}}/{action}", response_model=view, name=action, description=description)
