@@ -26,6 +26,7 @@ class Judged(Scored, Protocol):
 # Half the latency is worth at most 7% more error, about the median of the paper's 16 choices.
 _STEEPEST_TRADE = 0.1
 EQUAL_STEPS = 100  # in which a trial that can be iterated is also taken to the last time
+_MOST_DRIFT = 0.25  # of the error of copying the input
 TIMING_NOISE = 1.1  # two timings of one network may differ by this factor
 
 T = TypeVar("T", bound=Scored)
@@ -124,18 +125,20 @@ def is_stable(metrics: Mapping[str, Any]) -> bool:
 
 
 def drifts_away(metrics: Mapping[str, Any]) -> bool:
-    """Whether many equal steps, such as a simulation takes, end no better than copying."""
+    """Whether many equal steps, such as a simulation takes, are known to end far off."""
     error, copy = metrics.get("mlae_stepped"), metrics.get("mlae_stepped_copy")
-    return copy is not None and (error is None or error >= copy)
+    return copy is not None and (error is None or error > _MOST_DRIFT * copy)
 
 
 def choose(completed: Sequence[J], by_error: bool = False, bounds: Bounds | None = None) -> J:
     """Among the trials that can be iterated, or among all where none can.
 
-    Without bounds it is the knee. With them it is the best within them, or else the nearest.
+    Without bounds it is the knee, of those that do not drift away if there are any. With them it
+    is the best within them, or else the nearest.
     """
     candidates = [t for t in completed if is_stable(t.metrics)] or completed
     if bounds:
         return min(candidates, key=lambda trial: (bounds.excess(trial), bounds.order(trial)))
-    front = pareto_front(candidates)
-    return front[0] if by_error else knee(front)
+    if by_error:
+        return pareto_front(candidates)[0]
+    return knee(pareto_front([t for t in candidates if not drifts_away(t.metrics)] or candidates))

@@ -163,7 +163,7 @@ class Segment(Training):
         model, dataset = trainer.result(), trainer.problem.dataset
         with gate.hold(alone=False):
             metrics = error_metrics(model, dataset.validation, dataset.times)
-            if is_stable(metrics):
+            if is_stable(metrics) and timing.method != "paper":
                 some = sample(dataset.validation, _STEPPED_TRAJECTORIES * len(dataset.times))
                 (found,) = equal_steps(model, some, dataset.times, [EQUAL_STEPS])
                 metrics |= {"mlae_stepped": found["mlae"], "mlae_stepped_copy": found["mlae_copy"]}

@@ -5,7 +5,7 @@ import math
 import optuna
 import pytest
 
-from codes_core.search.front import Bounds
+from codes_core.search.front import Bounds, choose
 from codes_core.search.spec import Extension, TuningSpec
 from codes_core.tasks.segment import Probe
 from codes_core.tasks.task import Outcome
@@ -303,9 +303,20 @@ def test_gpus_are_used_where_there_are_some_and_can_be_shared(db):
     assert find_tuning(db, run.row.id).gpus_per_trial == 1
 
 
-@pytest.mark.parametrize(("stepped", "warns"), [(0.5, False), (3.0, True), (None, True)])
-def test_the_choice_warns_of_a_model_that_drifts_in_equal_steps(stepped, warns):
-    metrics = {"mlae_iterative": 0.3, "mlae_copy": 1, "mlae_stepped_copy": 2}
-    trial = TrialRow(lae99=1, latency=1e-6, metrics=metrics | {"mlae_stepped": stepped})
-    choice = describe_choice(trial, [], Bounds())
-    assert (choice["stable"], "equal steps" in choice["note"]) == (True, warns)
+@pytest.mark.parametrize(
+    ("slow", "fast", "expected", "note"),
+    [
+        (0.1, 0.4, "fast", "No longer training"),
+        (0.1, 1.5, "slow", "The front's knee was passed over"),
+        (0.1, None, "slow", "The front's knee was passed over"),
+        (3.0, None, "fast", "Over 100 equal steps"),
+    ],
+)
+def test_a_model_that_drifts_in_equal_steps_is_the_last_choice(slow, fast, expected, note):
+    shared = {"mlae_iterative": 0.3, "mlae_copy": 1, "mlae_stepped_copy": 2}
+    trials = {
+        name: TrialRow(lae99=1, latency=latency, metrics=shared | {"mlae_stepped": stepped})
+        for name, latency, stepped in (("slow", 3e-6, slow), ("fast", 1e-6, fast))
+    }
+    assert (chosen := choose(list(trials.values()))) is trials[expected]
+    assert describe_choice(chosen, [], Bounds(), trials["fast"])["note"].startswith(note)

@@ -9,7 +9,7 @@ from functools import partial
 
 from codes_core.search import plan as plans
 from codes_core.search import spending
-from codes_core.search.front import choose
+from codes_core.search.front import choose, knee, pareto_front
 from codes_core.search.spec import MAX_TRIALS, TuningSpec
 from codes_services.coordinator.allocation import neediest
 from codes_services.coordinator.choice import best_model, describe_choice
@@ -217,7 +217,8 @@ class TuningRun(Run):
             best_model(t, self._longer(t), self.spec.bounds): t for t in [*rivals, self._chosen()]
         }
         chosen = models[self._choose(list(models))]
-        return describe_choice(chosen, self._longer(chosen), self.spec.bounds)
+        bend = chosen if self.spec.objective == "error" else knee(pareto_front(trials))
+        return describe_choice(chosen, self._longer(chosen), self.spec.bounds, bend)
 
     def settle(self) -> dict[str, object]:
         """Act on a pause, a cancel or a failure, and give the changes to the tuning's row."""
