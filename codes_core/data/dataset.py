@@ -27,6 +27,11 @@ class Split:
         own = None if self.times is None else self.times[trajectories]
         return Split(self.states[trajectories], self.params[trajectories], own)
 
+    def at(self, rows: slice | np.ndarray) -> Split:
+        """Only these of each trajectory's times."""
+        own = None if self.times is None else self.times[:, rows]
+        return Split(self.states[:, rows], self.params, own)
+
     def elapsed(self, shared: np.ndarray) -> np.ndarray:
         """The times since row 0: (T,), or (N, T) where trajectories have their own."""
         times = shared if self.times is None else self.times
@@ -112,14 +117,7 @@ class Thinning:
             slice(0, None, self.every_trajectory),
             slice(0, self.first_times, self.every_time),
         )
-        train, validation = (
-            Split(
-                s.states[rows, times],
-                s.params[rows],
-                None if s.times is None else s.times[rows, times],
-            )
-            for s in (dataset.train, dataset.validation)
-        )
+        train, validation = (s[rows].at(times) for s in (dataset.train, dataset.validation))
         return replace(dataset, train=train, validation=validation, times=dataset.times[times])
 
 

@@ -1,7 +1,7 @@
 """Relaxation: each quantity moves toward a predicted equilibrium, at a predicted rate.
 
 The step x' = (x + k e) / (1 + k), with k = rate * dt, is the identity at dt = 0 and keeps densities
-positive. docs/relaxation.md gives the reasons for each part, and what it buys.
+positive. docs/relaxation.md gives the reasons for each part.
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,7 +36,7 @@ from codes_core.training.problem import Problem
 
 CHECKPOINT_VERSION = 1
 FEWEST_CURVE_POINTS = 8
-_RUNG_ROWS, _MONITORED_ROWS = 3200, 200_000
+_RUNG_ROWS, _MONITORED_ROWS, _MONITORED_TIMES = 3200, 200_000, 16
 _MONITOR_SHARE = 0.01  # rows scored for a point of a short run's curve, per row trained on
 
 
@@ -131,20 +132,25 @@ class Trainer:
         self.step += 1
         return loss
 
-    def _sample(self, split: Split) -> Split:
+    def _sample(self, split: Split) -> tuple[Split, np.ndarray]:
         """All of a split where points are `monitor_epochs` apart, else what a short run affords."""
         epochs, split = self.monitor_interval / self.steps_per_epoch, sample(split, _MONITORED_ROWS)
+        dataset = self.problem.dataset
         if epochs >= self.config.monitor_epochs:
-            return split
-        affordable = max(8, _MONITOR_SHARE * epochs * len(self.problem.dataset.train))
-        return split[:: math.ceil(len(split) / affordable)]
+            return split, dataset.times
+        # Trajectories differ far more than neighbouring times do, so take more at fewer times.
+        stride = max(1, len(dataset.times) // _MONITORED_TIMES)
+        rows = np.unique(np.r_[0, stride // 2 : len(dataset.times) : stride])
+        affordable = stride * max(8, _MONITOR_SHARE * epochs * len(dataset.train))
+        return split[:: math.ceil(len(split) / affordable)].at(rows), dataset.times[rows]
 
     def _monitor(self) -> None:
         dataset, keep_best = self.problem.dataset, self.config.keep_best
-        validation = dataset.validation if keep_best else self._sample(dataset.validation)
+        whole = dataset.validation, dataset.times
+        validation = whole if keep_best else self._sample(dataset.validation)
         with averaged_weights(self._optimiser):
-            train_mlae, _ = mean_errors(self.model, self._sample(dataset.train), dataset.times)
-            mlae, mae = mean_errors(self.model, validation, dataset.times)
+            train_mlae, _ = mean_errors(self.model, *self._sample(dataset.train))
+            mlae, mae = mean_errors(self.model, *validation)
             earlier = [p["mlae"] for p in self.curve if p["mlae"] is not None]
             if keep_best and mlae < min(earlier, default=math.inf):
                 self._best = copy.deepcopy(self.model.state_dict())
