@@ -64,7 +64,10 @@ def test_a_yaml_spec_narrows_widens_and_fixes(tmp_path):
         ({"fcnn": {"weight_decay": {"low": 0, "log": True}}}, "positive low"),
         ({"fcnn": {"momentum": 0.9}}, "no effect unless optimizer can be sgd"),
         ({"all": {"colour": 1}}, "unknown hyperparameter 'colour'"),
-        ({"fcnn": {"hidden_width": {"high": 8000}, "hidden_layers": 9}}, "512,1.* parameters"),
+        (
+            {"fcnn": {"hidden_width": {"high": 8000}, "hidden_layers": 9}},
+            "over 100,000,000",
+        ),
         ({"transformer": {}}, "unknown architecture 'transformer'"),
     ],
 )
