@@ -219,11 +219,10 @@ class Model(nn.Module):
         **level: float | None,
     ) -> Assessment:
         """`assess`, with each untrusted row solved by `network` in its place."""
-        states, dts, parameters = cells = self._rows(state, dt, params)
-        found = self.assess(states, dts, parameters, **level)
+        found, cells = self.assess(state, dt, params, **level), self._rows(state, dt, params)
         rows = ~found.trusted
-        found.state[rows] = solve_as(self, network, *(x[rows] for x in cells))
-        return found._replace(state=found.state.reshape(np.shape(state)))
+        np.atleast_2d(found.state)[rows] = solve_as(self, network, *(x[rows] for x in cells))
+        return found
 
     def guarded(self, level: Level) -> GuardedStep:
         if self.guard is None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from codes_core.data.dataset import Description
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError
+from codes_core.files import require_file
 from codes_core.model import Model
 from codes_core.surrogates.registry import architecture_names, surrogate_class
 from codes_core.tensor_file import pack, unpack
@@ -42,8 +43,8 @@ def _assemble(weights: dict[str, Tensor], header: dict[str, Any]) -> Model:
     if (name := header["architecture"]) not in architecture_names():
         raise InputError(f"its architecture is {name!r}; install the package that brings that")
     model = Model(
-        header["architecture"],
-        surrogate_class(header["architecture"]).config_class.parse(header["config"]),
+        name,
+        surrogate_class(name).config_class.parse(header["config"]),
         Transforms.parse(header["transforms"]),
         Description.parse(header["dataset"]),
         header["seeds"],
@@ -56,8 +57,9 @@ def _assemble(weights: dict[str, Tensor], header: dict[str, Any]) -> Model:
 
 
 def read_model(path: str | PathLike[str]) -> Model:
-    if not (path := Path(path)).is_file():
+    if not (path := Path(path)).exists():
         raise InputError(f"no such model file: {path}; `codes pull` saves that of a tuning")
+    require_file(path)
     try:
         return parse_model(path.read_bytes())
     except InputError as error:

@@ -22,7 +22,7 @@ from codes_core.search.pruning import RuntimeLimit
 from codes_core.tasks.gate import DeviceGate
 from codes_core.tasks.task import Host, Outcome, Task
 from codes_core.training.problem import Problem
-from codes_core.training.soap import BASIS_EVERY, EARLY_STEPS
+from codes_core.training.soap import BASIS_EVERY, EARLY_BASES
 from codes_core.training.trainer import Trainer
 
 _STEPPED_TRAJECTORIES = 32
@@ -51,7 +51,7 @@ class Probe(Training):
     def _run(self, problem: Problem, host: Host) -> Outcome:
         trainer = self._trainer(problem, 10**6)
         with host.gate.hold(alone=False):
-            trainer.run_steps(EARLY_STEPS, time.perf_counter() + self.duration / 2)
+            trainer.run_steps(max(EARLY_BASES), time.perf_counter() + self.duration / 2)
             laps, end = list[float](), time.perf_counter() + self.duration
             while not laps or time.perf_counter() < end:
                 step, before = trainer.step, trainer.seconds

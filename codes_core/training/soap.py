@@ -17,7 +17,7 @@ _BETAS = (0.9, 0.99)
 _EPSILON = 1e-12
 _STATISTICS_EVERY = 2  # steps
 BASIS_EVERY = 40
-EARLY_STEPS = 16  # in these, the basis is also renewed at each power of two
+EARLY_BASES = (2, 4, 8, 16)  # the steps that also renew it
 _CLIP = 1.5
 _LONGEST_ROTATED_SIDE = 1024
 
@@ -71,7 +71,7 @@ class Soap(torch.optim.Optimizer):
                 keep = beta_2**_STATISTICS_EVERY
                 state[f"left_moment_{i}"].baddbmm_(g, g.mT, beta=keep, alpha=1 - keep)
                 state[f"right_moment_{i}"].baddbmm_(g.mT, g, beta=keep, alpha=1 - keep)
-            if t % BASIS_EVERY == 0 or (1 < t <= EARLY_STEPS and t.bit_count() == 1):
+            if t % BASIS_EVERY == 0 or t in EARLY_BASES:
                 self._refresh(i, state)
             torch.bmm(state[f"left_basis_{i}"].mT @ g, state[f"right_basis_{i}"], out=g)
         state["mean"].lerp_(flat, 1 - beta_1)

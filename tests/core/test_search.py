@@ -66,7 +66,7 @@ def test_a_yaml_spec_narrows_widens_and_fixes(tmp_path):
         ({"all": {"colour": 1}}, "unknown hyperparameter 'colour'"),
         (
             {"fcnn": {"hidden_width": {"high": 8000}, "hidden_layers": 9}},
-            "over 100,000,000",
+            "over 100,000,000 parameters",
         ),
         ({"transformer": {}}, "unknown architecture 'transformer'"),
     ],

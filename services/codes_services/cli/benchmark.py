@@ -121,6 +121,6 @@ def _earlier(connection: Connection, receipt: Path, asked: str) -> Json | None:
             if found["state"] == "failed" and all(t["reason"] for t in found["trainings"]):
                 return None
             if found["state"] in ("paused", "cancelled", "failed"):
-                return connection.client.control(found["id"], "resume")
+                return connection.client.control(found, "resume")
             return found
     return None

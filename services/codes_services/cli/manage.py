@@ -52,7 +52,7 @@ def show(
             return render.print_json(found) if as_json else shown(found)
         listed = [t for s in found["studies"] for t in client.trials(s["id"])] if trials else []
         bounds = options.given(max_error=max_error, max_latency=max_latency)
-        pareto = client.pareto(found["id"], bounds)
+        pareto = client.pareto(found, bounds)
     if as_json:
         within = {"within_bounds": pareto["within_bounds"]} if bounds else {}
         return render.print_json(found | within | ({"trials": listed} if trials else {}))
@@ -147,10 +147,10 @@ def pull(
         if kind_of(found["id"]) == "generation":
             return finish_generation(connection, found, out, as_json, detach=False)
         bounds = options.given(max_error=max_error, max_latency=max_latency)
-        connection.client.pull(found["id"], out, bounds)
+        connection.client.pull(found, out, bounds)
         chosen = found["chosen"]
         if bounds:
-            chosen = connection.client.pareto(found["id"], bounds)["within_bounds"]
+            chosen = connection.client.pareto(found, bounds)["within_bounds"]
     if note := summaries.within_bounds(chosen) if bounds else chosen["note"]:
         render.err.print(note)
     if as_json:

@@ -69,7 +69,7 @@ def _unfinished(client: Client, request: Json) -> Json | None:
         return None
     for run in client.runs("generation"):
         if run["spec"] == request and run["state"] in ("queued", "running", "paused"):
-            return client.control(run["id"], "resume")
+            return client.control(run, "resume")
     return None
 
 

@@ -33,11 +33,11 @@ def finish_tuning(
     client, path = connection.client, None
     if tuning["chosen"]:
         path = out or connection.settings.home / "models" / f"{tuning['id']}.safetensors"
-        client.pull(tuning["id"], path)
+        client.pull(tuning, path)
     if as_json:
         render.print_json(tuning)
     else:
-        summaries.result(tuning, client.pareto(tuning["id"]))
+        summaries.result(tuning, client.pareto(tuning))
     if path is not None:
         console = render.err if as_json else render.out
         render.next_steps(console, str(path), dataset, bool(tuning["parameter_names"]))

@@ -13,6 +13,9 @@ from rich.text import Text
 from codes_services.cli.render import Json, clock, number, out, table
 from codes_services.kinds import kind_of
 
+# So that all modalities fit in 80 columns.
+_SHORT_TITLES = {"interpolation": "Interp.", "extrapolation": "Extrap.", "batch_size": "Batch"}
+
 
 def all_studies(tuning: Json) -> list[Json]:
     return tuning["studies"] + ([tuning["final_training"]] if tuning["final_training"] else [])
@@ -72,7 +75,7 @@ def _trainings(benchmark: Json) -> Table:
         counts = (_trained([t for t in own if t["modality"] == m]) for m in modalities)
         return [name, *counts, sum(t["state"] == "failed" for t in own)]
 
-    titles = (modality.split("_")[0].replace("olation", ".").title() for modality in modalities)
+    titles = (_SHORT_TITLES.get(modality, modality.title()) for modality in modalities)
     return table(["Architecture", *titles, "Failed"], map(row, names))
 
 

@@ -133,16 +133,18 @@ def resume(
     from codes_services.kinds import kind_of
 
     with connect() as connection:
-        follower, run_id = (
+        follower, found = (
             Follower(connection, workers, detach, out, None),
-            connection.client.run(tuning)["id"],
+            connection.client.run(tuning),
         )
+        kind = kind_of(found["id"])
         if out is not None:
-            (check_report_folder if kind_of(run_id) == "benchmark" else options.check_writable)(out)
-        run = follower.wait(connection.client.control(run_id, "resume"))
-        if kind_of(run_id) == "benchmark":
+            check = check_report_folder if kind == "benchmark" else options.check_writable
+            check(out)
+        run = follower.wait(connection.client.control(found, "resume"))
+        if kind == "benchmark":
             finish_benchmark(connection, run, out, as_json, detach)
-        elif kind_of(run_id) == "generation":
+        elif kind == "generation":
             finish_generation(connection, run, out, as_json, detach)
         else:
             finish_tuning(connection, run, run["dataset"], out, as_json, detach)
@@ -174,5 +176,5 @@ def extend(
             Follower(connection, workers, detach, out, None),
             connection.client.run(tuning, TUNING),
         )
-        run = connection.client.extend(found["id"], options.given(trials=trials, budget=budget))
+        run = connection.client.extend(found, options.given(trials=trials, budget=budget))
         finish_tuning(connection, follower.wait(run), run["dataset"], out, as_json, detach)
