@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def read_network(path: str | PathLike[str], **variables: float) -> Network:
     """Open a KROME network file, with the values of its `@common` variables. It is isothermal."""
-    from codes_core.chemistry.network import Network  # Numba takes a second to import
+    from codes_core.chemistry.network import Network
     from codes_core.files import read_text
 
     return Network(read_text(path), variables, shown_as=str(path))

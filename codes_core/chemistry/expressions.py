@@ -1,4 +1,4 @@
-"""Fortran expressions, parsed straight onto a tape. None is ever run as code."""
+"""Fortran expressions, parsed straight into a graph. None is ever run as code."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from codes_core.chemistry import helpers
 from codes_core.chemistry.species import composition, index_name
-from codes_core.chemistry.tape import Op, Stage, Tape, Value
 from codes_core.errors import InputError, unknown
+from codes_core.solver.algebra import Algebra
+from codes_core.solver.graph import Node
+from codes_core.solver.operations import FUNCTIONS_OF_ONE, Op
 
 MAX_LENGTH = 20_000
 _GRAMMAR = r"""
@@ -37,16 +39,22 @@ NUMBER: /([0-9]+(\.(?!(lt|le|gt|ge|eq|ne|and|or)\.)[0-9]*)?|\.[0-9]+)([ed][+-]?[
 NAME: /[a-z][a-z0-9_]*/
 %ignore /\s+/
 """
-_ARITHMETIC: dict[str, tuple[Op, Callable[[Any, Any], Any]]] = {
-    "+": (Op.ADD, operator.add),
-    "-": (Op.SUBTRACT, operator.sub),
-    "*": (Op.MULTIPLY, operator.mul),
-    "/": (Op.DIVIDE, operator.floordiv),
+_ON_INTEGERS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.floordiv,
 }
 _RELATIONS = {".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">=", ".eq.": "==", ".ne.": "/="}
-_OF_ONE = {op.name.lower(): op for op in Op if Op.EXP <= op <= Op.ERF}
-_LARGEST_UNROLLED_POWER = 32
+_LEAST_DENSITY = 1e-99  # in rate expressions, which may divide by one
 _STATE, _FIRST_STATE = "n", "n_global"
+
+
+class Value(NamedTuple):
+    node: Node
+    integer: int | None = None  # of a literal that Fortran takes as one
+
+
 Term = Value | str  # a name stays a string until it is known to stand for a number
 
 
@@ -56,16 +64,18 @@ def _parser() -> Lark:
 
 
 class Scope:
-    """Registers 0 to Q - 1 hold the state, and the next Q the state at the start of the solve."""
+    """The names that expressions may use, and the graph that they are parsed into."""
 
-    def __init__(self, species: Sequence[str]) -> None:
-        self.tape = tape = Tape()
+    def __init__(self, species: Sequence[str], is_isothermal: bool) -> None:
+        self.graph = graph = Algebra()
         self._species = species
-        now = [tape.input(Stage.TEMPERATURE), *(tape.input(Stage.DENSITIES) for _ in species)]
-        self._states = {_STATE: now, _FIRST_STATE: [tape.input(Stage.FIXED) for _ in now]}
+        self.initial_state = [graph.input(varies=False) for _ in range(len(species) + 1)]
+        self.state = [self.initial_state[0] if is_isothermal else graph.input(varies=True)]
+        self.state += [graph.input(varies=True) for _ in species]
+        self._states = {_STATE: self.state, _FIRST_STATE: self.initial_state}
         self._indices = {f"idx_{index_name(s).lower()}": j + 1 for j, s in enumerate(species)}
         self._indices["idx_tgas"] = 0
-        self.names: ChainMap[str, Value] = ChainMap({"tgas": now[0]})
+        self.names: ChainMap[str, Value] = ChainMap({"tgas": Value(self.state[0])})
         self.used: set[str] = set()
         self.rates: list[Value] = []  # what `k(i)` gives
         for name, text in helpers.VARIABLES.items():
@@ -91,13 +101,13 @@ class Scope:
         finally:
             self.names = outer
 
-    def total(self, weights: Sequence[float] | None = None) -> Value:
-        """The sum over all species."""
-        pairs = zip(weights or [1] * len(self._species), self._states[_STATE][1:], strict=True)
-        terms = [
-            n if w == 1 else self._product(self.tape.literal(w), "*", n) for w, n in pairs if w
-        ]
-        return reduce(lambda a, b: self._sum(a, "+", b), terms or [self.tape.literal(0.0)])
+    def literal(self, number: float) -> Value:
+        if not abs(number) < 1e308:
+            raise InputError("a number is too large")
+        return Value(self.graph.constant(number), number if isinstance(number, int) else None)
+
+    def _density(self, node: Node) -> Value:
+        return Value(self.graph.apply(Op.MAX, node, self.graph.constant(_LEAST_DENSITY)))
 
     def _value(self, term: Term) -> Value:
         if isinstance(term, Value):
@@ -112,77 +122,72 @@ class Scope:
     def _number(self, token: Token) -> Value:
         is_integer = token.isdigit() and len(token) < 10
         number = int(token) if is_integer else float(token.split("_")[0].replace("d", "e"))
-        return self.tape.literal(number)
+        return self.literal(number)
 
     def _name(self, token: Token) -> str:
         return str(token)
 
     def _sum(self, left: Term, sign: str, right: Term) -> Value:
-        a, b, (op, fold) = self._value(left), self._value(right), _ARITHMETIC[sign]
-        if not (isinstance(a.number, int) and isinstance(b.number, int)):
-            return self.tape.apply(op, a, b)
-        if sign == "/" and (b.number == 0 or a.number % b.number):
-            fraction = f"{a.number}/{b.number}"
-            raise InputError(f"Fortran rounds {fraction} to an integer; write {fraction}.0")
-        return self.tape.literal(fold(a.number, b.number))
+        graph, a, b = self.graph, self._value(left), self._value(right)
+        if a.integer is not None and b.integer is not None:
+            if sign == "/" and (b.integer == 0 or a.integer % b.integer):
+                fraction = f"{a.integer}/{b.integer}"
+                raise InputError(f"Fortran rounds {fraction} to an integer; write {fraction}.0")
+            return self.literal(_ON_INTEGERS[sign](a.integer, b.integer))
+        if sign in ("+", "-"):
+            return Value((graph.add if sign == "+" else graph.subtract)(a.node, b.node))
+        return Value(graph.product(a.node, b.node if sign == "*" else graph.reciprocal(b.node)))
 
     _product = _sum
 
     def _signed(self, sign: str, term: Term) -> Value:
-        value = self._value(term)
-        if sign == "-" and value.number is not None:
-            return self.tape.literal(-value.number)
-        return value if sign == "+" else self._sum(self.tape.literal(0.0), "-", value)
+        return self._sum(self.literal(0), sign, term)
 
     def _power(self, left: Term, right: Term) -> Value:
-        tape, base, exponent = self.tape, self._value(left), self._value(right)
-        if (n := exponent.number) is None:
-            return tape.apply(Op.POWER, base, exponent)
-        if isinstance(base.number, int) and isinstance(n, int) and n < 0:
-            raise InputError(f"Fortran rounds {base.number}**({n}) to 0; write {base.number}.0")
-        if n != int(n):  # one logarithm serves all powers of a base
-            return tape.apply(Op.EXP, tape.apply(Op.MULTIPLY, exponent, tape.apply(Op.LOG, base)))
-        if not 0 < abs(n) <= _LARGEST_UNROLLED_POWER:
-            return tape.apply(Op.POWER, base, exponent)
-        power = reduce(lambda a, b: tape.apply(Op.MULTIPLY, a, b), [base] * abs(int(n)))
-        return power if n > 0 else tape.apply(Op.DIVIDE, tape.literal(1.0), power)
+        base, exponent = self._value(left), self._value(right)
+        if base.integer is not None and (n := exponent.integer or 0) < 0:
+            raise InputError(f"Fortran rounds {base.integer}**({n}) to 0; write {base.integer}.0")
+        return Value(self.graph.power(base.node, exponent.node))
 
     def _relation(self, left: Term, sign: str, right: Term) -> Value:
-        a, b, sign = self._value(left), self._value(right), _RELATIONS.get(sign, sign)
-        op = Op.EQUAL if sign in ("==", "/=") else Op.LESS
-        holds = self.tape.apply(op, *((b, a) if sign in (">", "<=") else (a, b)))
-        return self._negate(holds) if sign in ("<=", ">=", "/=") else holds
+        a, b, sign = self._value(left).node, self._value(right).node, _RELATIONS.get(sign, sign)
+        if sign in ("==", "/="):
+            holds = self.graph.apply(Op.EQUAL, a, b)
+        else:
+            holds = self.graph.less(*((b, a) if sign in (">", "<=") else (a, b)))
+        return Value(self.graph.negate(holds) if sign in ("<=", ">=", "/=") else holds)
 
     def _negate(self, term: Term) -> Value:
-        return self._sum(self.tape.literal(1.0), "-", term)
+        return Value(self.graph.negate(self._value(term).node))
 
-    def _both(self, *terms: Term) -> Value:
-        return self.tape.apply(Op.MIN, *map(self._value, terms))
+    def _both(self, a: Term, b: Term) -> Value:
+        return Value(self.graph.extreme(Op.MIN, self._value(a).node, self._value(b).node))
 
-    def _either(self, *terms: Term) -> Value:
-        return self.tape.apply(Op.MAX, *map(self._value, terms))
+    def _either(self, a: Term, b: Term) -> Value:
+        return Value(self.graph.extreme(Op.MAX, self._value(a).node, self._value(b).node))
 
     def _section(self, name: str, first: Term | None, last: Term | None) -> str:
         whole = (first, last) == (None, None)
-        if name != _STATE or not (whole or (getattr(first, "number", 0), last) == (1, "nmols")):
+        if name != _STATE or not (whole or (getattr(first, "integer", 0), last) == (1, "nmols")):
             raise InputError("the only sections are n(:) and n(1:nmols)")
         return _STATE if whole else "n(1:nmols)"
 
     def _call(self, token: str, *terms: Term) -> Value:
-        name, tape = helpers.SPELLINGS.get(token, str(token)), self.tape
+        name, graph = helpers.SPELLINGS.get(token, str(token)), self.graph
         if name in self._states and len(terms) == 1:
             if (index := self._indices.get(terms[0])) is None:  # type: ignore[arg-type]
                 typed = terms[0] if isinstance(terms[0], str) else "(a number)"
                 raise InputError(unknown("species index", typed, self._indices))
-            return self._states[name][index]
+            node = self._states[name][index]
+            return self._density(node) if index else Value(node)
         if (name, terms) == ("sum", ("n(1:nmols)",)):
-            return self.total()
+            return self._density(graph.add(*self.state[1:]))
         if (name, terms) == ("get_hnuclei", (_STATE,)):
-            return self.total([(composition(s) or {}).get("H", 0) for s in self._species])
+            # Every reaction conserves hydrogen, so its total is computed once for each cell.
+            counts = [(composition(label) or {}).get("H", 0) for label in self._species]
+            return self._density(graph.linear(zip(counts, self.initial_state[1:], strict=True)))
         if name == "k" and self.rates and len(terms) == 1:
-            if not (
-                isinstance(i := self._value(terms[0]).number, int) and 0 < i <= len(self.rates)
-            ):
+            if not 0 < (i := self._value(terms[0]).integer or 0) <= len(self.rates):
                 raise InputError(
                     f"k() takes a reaction's place in the file, 1 to {len(self.rates)}"
                 )
@@ -191,11 +196,14 @@ class Scope:
             return self._expand(name, terms)
         if name in ("min", "max") and len(terms) > 1:
             return reduce(self._both if name == "min" else self._either, map(self._value, terms))
-        if name not in (known := [*_OF_ONE, "merge", "min", "max", "sum", "get_hnuclei", _STATE]):
+        known = [*FUNCTIONS_OF_ONE, "merge", "min", "max", "sum", "get_hnuclei", _STATE]
+        if name not in known:
             raise InputError(unknown("function", name, [*known, *helpers.FUNCTIONS]))
-        if (name in _OF_ONE, len(terms)) != (True, 1) and (name, len(terms)) != ("merge", 3):
-            raise InputError(f"{name}() cannot take these arguments")
-        return tape.apply(_OF_ONE.get(name, Op.MERGE), *map(self._value, terms))
+        if name in FUNCTIONS_OF_ONE and len(terms) == 1:
+            return Value(graph.function(FUNCTIONS_OF_ONE[name], self._value(terms[0]).node))
+        if name == "merge" and len(terms) == 3:
+            return Value(graph.select(*(self._value(term).node for term in terms)))
+        raise InputError(f"{name}() cannot take these arguments")
 
     def _expand(self, name: str, terms: Sequence[Term]) -> Value:
         arguments, steps = helpers.FUNCTIONS[name]

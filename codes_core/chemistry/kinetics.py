@@ -1,141 +1,121 @@
-"""A network's derivatives, compiled by Numba. The code is the same for every network."""
+"""From a network file and its heating and cooling to the system that the solver is derived from."""
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-from numba import njit
+from codes_core.chemistry.expressions import Scope, Value
+from codes_core.chemistry.krome import (
+    Reaction,
+    Variable,
+    checked_name,
+    in_usual_order,
+    naming,
+    statements,
+)
+from codes_core.chemistry.species import CHARGE, ELEMENTS, composition
+from codes_core.chemistry.thermal import Thermal
+from codes_core.errors import InputError, unknown
+from codes_core.solver.system import Flux, System
 
-from codes_core.chemistry.tape import Op
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-_LEAST_DENSITY = 1e-99  # in rate expressions, which may divide by one
-_LEAST_RATE = 1e-40  # KROME adds this, over the cube of the largest density, to every coefficient
-_NUDGE, _LEAST_NUDGE = 1e-7, 1e-30
-
-
-class System(NamedTuple):
-    """Each flux is a coefficient times its reactants. Heating and cooling are fluxes with none."""
-
-    operations: np.ndarray
-    stages: np.ndarray
-    registers: np.ndarray
-    first_parameter: int  # its register
-    coefficients: np.ndarray  # each flux's register
-    reactants: np.ndarray  # (fluxes, most), filled up with Q
-    starts: np.ndarray  # of each flux's entries in the next two
-    changed: np.ndarray
-    amounts: np.ndarray
-    n_reactions: int
+MAX_SPECIES = 2000
 
 
-@compiled
-def _run(operations: np.ndarray, first: int, r: np.ndarray) -> None:
-    for i in range(first, len(operations)):
-        op, a, b = operations[i, 0], r[operations[i, 1]], r[operations[i, 2]]
-        if op == Op.MULTIPLY:
-            result = a * b
-        elif op == Op.ADD:
-            result = a + b
-        elif op == Op.SUBTRACT:
-            result = a - b
-        elif op == Op.DIVIDE:
-            result = a / b
-        elif op == Op.EXP:
-            result = math.exp(a)
-        elif op == Op.LOG:
-            result = np.log(a)
-        elif op == Op.POWER:
-            result = a**b
-        elif op == Op.SQRT:
-            result = np.sqrt(a)
-        elif op == Op.LESS:
-            result = 1.0 if a < b else 0.0
-        elif op == Op.MERGE:
-            result = a if r[operations[i, 3]] != 0 else b
-        elif op == Op.MIN:
-            result = np.minimum(a, b)
-        elif op == Op.MAX:
-            result = np.maximum(a, b)
-        elif op == Op.EQUAL:
-            result = 1.0 if a == b else 0.0
-        elif op == Op.ABS:
-            result = abs(a)
-        elif op == Op.TANH:
-            result = math.tanh(a)
-        elif op == Op.SIN:
-            result = np.sin(a)
-        elif op == Op.COS:
-            result = np.cos(a)
-        elif op == Op.ATAN:
-            result = math.atan(a)
-        else:
-            result = math.erf(a)
-        r[operations[i, 4]] = result
+class Kinetics:
+    """`places` says where each of the system's fluxes was written, for messages."""
+
+    def __init__(
+        self,
+        text: str,
+        variables: Mapping[str, float],
+        parameter_names: Sequence[str],
+        thermal: Thermal | None,
+        shown_as: str,
+    ) -> None:
+        lines = list(statements(text, shown_as))
+        self.reactions = [line for line in lines if isinstance(line, Reaction)]
+        self.labels = ["Tgas", *in_usual_order(self.reactions)]
+        if not 1 < len(self.labels) <= MAX_SPECIES + 1:
+            raise InputError(f"{shown_as} must have reactions among 1 to {MAX_SPECIES:,} species")
+        self._columns = {label: j for j, label in enumerate(self.labels)}
+        self._scope = scope = Scope(self.labels[1:], is_isothermal=thermal is None)
+        self._fluxes: list[Flux] = []
+        self.places: list[str] = []
+        parameters = [scope.graph.input(varies=False) for _ in parameter_names]
+        given = dict(zip(map(checked_name, parameter_names), map(Value, parameters), strict=True))
+        for name, value in variables.items():
+            given[checked_name(name)] = scope.literal(_number(name, value))
+        if len(given) != len(parameter_names) + len(variables):
+            raise InputError("two variables or parameters have one name, apart from letter case")
+        for line in lines:
+            self._read(line, given, f"{shown_as}, line {line.line}")
+        scope.names.update(given)
+        scope.rates = [Value(flux.coefficient) for flux in self._fluxes]
+        if thermal:
+            self._add_thermal(thermal)
+        used = {x.name for x in lines if isinstance(x, Variable) and x.value is None} | scope.used
+        for name in given.keys() - used:
+            raise InputError(f"nothing uses {name}: {unknown('variable', name, sorted(used))}")
+        made_of = [{}, *(composition(label) or {} for label in self.labels[1:])]
+        self.conserved = [x for x in (*ELEMENTS, CHARGE) if any(x in parts for parts in made_of)]
+        counts = [[parts.get(name, 0) for parts in made_of] for name in self.conserved]
+        self.system = System(
+            scope.graph, scope.state, scope.initial_state, parameters, self._fluxes, counts
+        )
+
+    def _read(self, line: Reaction | Variable, given: Mapping[str, Value], place: str) -> None:
+        with naming(place):
+            if isinstance(line, Reaction):
+                self._fluxes.append(self._reaction(line))
+                self.places.append(f"{place} ({line})")
+            elif line.value is not None:
+                self._scope.names[line.name] = self._scope.parse(line.value)
+            elif line.name not in given:
+                others = f"; there are values for {', '.join(given)}" * bool(given)
+                raise InputError(f"give the variable {line.name} a value{others}")
+            else:
+                self._scope.names[line.name] = given[line.name]
+
+    def _reaction(self, reaction: Reaction) -> Flux:
+        scope, graph = self._scope, self._scope.graph
+        rate = scope.parse(reaction.rate).node
+        ends = [graph.value_of(scope.parse(limit).node) for _, limit in reaction.limits]
+        if len(ends) == 2 and None not in ends and ends[0] >= ends[1]:  # type: ignore[operator]
+            # This is no error, since KROME's own files have such lines.
+            cause = "Tmin is not below Tmax, so this rate never applies"
+            warnings.warn(f"line {reaction.line} ({reaction}): {cause}", stacklevel=6)
+        if reaction.limits:
+            applies = " .and. ".join(f"Tgas {sign} ({limit})" for sign, limit in reaction.limits)
+            rate = graph.select(rate, graph.zero, scope.parse(applies).node)
+        reactants = [self._columns[label] for label in reaction.reactants]
+        changes = Counter(self._columns[label] for label in reaction.products)
+        changes.subtract(reactants)
+        return Flux(rate, reactants, {j: amount for j, amount in changes.items() if amount})
+
+    def _add_thermal(self, thermal: Thermal) -> None:
+        scope, terms = self._scope, []
+        for name, text in thermal.variables.items():
+            with naming(f"thermal.variables.{name}"):
+                scope.names[checked_name(name)] = scope.parse(text)
+        with naming("thermal.gamma"):
+            local = {"gamma": scope.parse(thermal.gamma)}
+        per_erg = scope.parse("(gamma - 1d0)/(1.380649d-16*sum(n(1:nmols)))", local)
+        for kind, sign in (("heating", 1), ("cooling", -1)):
+            for name, text in getattr(thermal, kind).items():
+                with naming(place := f"thermal.{kind}.{name}"):
+                    terms.append((sign, node := scope.parse(text).node))
+                # A term is a flux that changes nothing, so that a message can name it.
+                self._fluxes.append(Flux(node, [], {}))
+                self.places.append(place)
+        net = scope.graph.multiply(per_erg.node, scope.graph.linear(terms))
+        self._fluxes.append(Flux(net, [], {0: 1}))
+        self.places.append("thermal.gamma")
 
 
-@compiled
-def start(system: System, y: np.ndarray, params: np.ndarray) -> np.ndarray:
-    """The registers for one cell."""
-    q, r = len(y), system.registers.copy()
-    for j in range(q):
-        r[j] = r[q + j] = max(y[j], _LEAST_DENSITY)
-    for j in range(len(params)):
-        r[system.first_parameter + j] = params[j]
-    _run(system.operations, 0, r)
-    return r
-
-
-@compiled
-def fluxes(system: System, r: np.ndarray, y: np.ndarray, out: np.ndarray, bare: bool) -> None:
-    """With `bare`, only their coefficients."""
-    q, largest = len(y), 1.0
-    first = system.stages[2] if y[0] == r[0] else system.stages[1]
-    r[0] = y[0]
-    for j in range(1, q):
-        r[j], largest = max(y[j], _LEAST_DENSITY), max(largest, y[j])
-    _run(system.operations, first, r)
-    least, reactants = _LEAST_RATE / largest**3, system.reactants
-    for i in range(len(out)):
-        flux = r[system.coefficients[i]] + (least if i < system.n_reactions else 0.0)
-        for k in range(0 if bare else reactants.shape[1]):
-            if reactants[i, k] < q:
-                flux *= y[reactants[i, k]]
-        out[i] = flux
-
-
-@compiled
-def gather(system: System, flux: np.ndarray, out: np.ndarray) -> None:
-    """Each quantity's rate of change."""
-    for j in range(len(out)):
-        out[j] = 0.0
-    for i in range(len(flux)):
-        if flux[i] != 0:
-            for k in range(system.starts[i], system.starts[i + 1]):
-                out[system.changed[k]] += system.amounts[k] * flux[i]
-
-
-@compiled
-def jacobian(system: System, r: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
-    """Transposed, by differences of single fluxes: so no large one hides a small one."""
-    base, moved = np.empty(len(system.reactants)), np.empty(len(system.reactants))
-    fluxes(system, r, y, base, False)
-    # The temperature comes last, since it moves every rate, and not at all if it is constant.
-    for j in range(len(y) - 1, -1 if len(base) > system.n_reactions else 0, -1):
-        kept = y[j]
-        y[j] += max(_NUDGE * abs(kept), _LEAST_NUDGE)
-        fluxes(system, r, y, moved, False)
-        per_step, y[j] = 1 / (y[j] - kept), kept
-        for i in range(len(base)):
-            moved[i] = (moved[i] - base[i]) * per_step
-        gather(system, moved, out[j])
-
-
-@compiled
-def coefficients(system: System, states: np.ndarray, params: np.ndarray) -> np.ndarray:
-    out = np.empty((len(states), len(system.reactants)))
-    for i in range(len(states)):
-        fluxes(system, start(system, states[i], params[i]), states[i], out[i], True)
-    return out
+def _number(name: str, value: float) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{value!r} is not a number", name) from None

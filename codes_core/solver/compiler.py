@@ -1,0 +1,65 @@
+"""Building C for this processor with the compiler that comes as a wheel, once for each source."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from codes_core.errors import SolverFailed
+from codes_core.files import replacing
+
+# Without the standard libraries the compiler need not build its own copies of them, which takes
+# seconds. The few functions that a solver calls are those that Python has loaded already.
+_FLAGS = (
+    *("-std=c99", "-O2", "-g0", "-march=native", "-mprefer-vector-width=512", "-fPIC"),
+    *("-ffp-contract=fast", "-fno-math-errno", "-fno-stack-protector", "-fno-stack-check"),
+)
+_LINKER_FLAGS = ("-shared", "-nostdlib")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CODES_HOME") or "~/.codes").expanduser() / "solvers"
+
+
+def _compile(source: str, *arguments: str) -> str:
+    """Run the compiler on `source`, and return what it prints."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "solver.c").write_text(source)
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "ziglang", "cc", *_FLAGS, "solver.c", *arguments],
+            cwd=folder,
+            env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder},
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    if done.returncode:
+        raise SolverFailed(f"the solver could not be compiled: {done.stderr[-2000:]}")
+    return done.stdout
+
+
+@cache
+def _target() -> str:
+    """The predefined macros name the compiler's version and the processor's instructions."""
+    return _compile("", "-dM", "-E")
+
+
+def load_library(source: str) -> ctypes.CDLL:
+    """Return the shared library of `source`. Machines and processes may share the cache."""
+    key = hashlib.sha256("\n".join([*_FLAGS, _target(), source]).encode()).hexdigest()[:32]
+    path = cache_folder().absolute() / f"{key}.so"
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                with replacing(path) as scratch:
+                    _compile(source, *_LINKER_FLAGS, "-o", str(scratch))
+    return ctypes.CDLL(str(path))

@@ -1,0 +1,83 @@
+"""A system's rates of change, and the exact sparse matrix of a Rosenbrock step."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from codes_core.solver.derivatives import gradients
+from codes_core.solver.graph import Node
+from codes_core.solver.operations import Op
+from codes_core.solver.system import Flux, System
+
+_LEAST_TERMS_OF_TOTAL = 4
+Terms = list[tuple[float, Node]]
+
+
+class Equations:
+    """The unknowns are the state's columns that vary, then some totals of densities.
+
+    A rate that depends on a total, such as that of all particles, would fill its species' rows of
+    the Jacobian. So the total is an unknown of its own, with one row that defines it.
+    """
+
+    def __init__(self, system: System) -> None:
+        self.system, self.graph = system, system.graph
+        self.columns = range(int(system.is_isothermal), len(system.state))
+        self._popularity = Counter(j for flux in system.fluxes for j in flux.reactants)
+        self._totals = self._find_totals()
+
+    def _find_totals(self) -> list[Node]:
+        graph, densities = self.graph, set(self.system.state[1:])
+        return [
+            node
+            for node in graph.needed_for(flux.coefficient for flux in self.system.fluxes)
+            if len(graph[node].operands) >= _LEAST_TERMS_OF_TOTAL
+            and densities.issuperset(graph[node].operands)
+        ]
+
+    def _times(self, node: Node, reactants: Sequence[int]) -> Node:
+        """Multiply by the commonest reactant first, since many reactions share that product."""
+        ordered = sorted(reactants, key=lambda j: (-self._popularity[j], j))
+        return reduce(self.graph.multiply, (self.system.state[j] for j in ordered), node)
+
+    def rates_of_change(self) -> dict[int, Node]:
+        """Return the time derivative of each column that varies."""
+        terms: dict[int, Terms] = {j: [] for j in self.columns}
+        for coefficient, reactants, changes in self.system.fluxes:
+            flux = self._times(coefficient, reactants)
+            for j, amount in changes.items():
+                terms[j].append((amount, flux))
+        return {j: self.graph.linear(some) for j, some in terms.items()}
+
+    def _partials(self) -> Iterator[tuple[Flux, Node, Node]]:
+        """Yield each flux with a variable, and a term of its derivative by that variable."""
+        graph, state, fluxes = self.graph, self.system.state, self.system.fluxes
+        variables = [*(state[j] for j in self.columns), *self._totals]
+        slopes = gradients(graph, [flux.coefficient for flux in fluxes], variables)
+        for flux, gradient in zip(fluxes, slopes, strict=True):
+            for i, j in enumerate(reactants := list(flux.reactants)):
+                others = reactants[:i] + reactants[i + 1 :]
+                yield flux, state[j], self._times(flux.coefficient, others)
+            for variable, slope in gradient.items():
+                # A finite rate can have a slope that is not, as a square root has at zero.
+                factor, core = graph.split_factor(self._times(slope, reactants))
+                yield flux, variable, graph.scale(factor, graph.apply(Op.FINITE_OR_ZERO, core))
+
+    def step_matrix(self, shift: Node) -> dict[tuple[int, int], Node]:
+        """Return the entries of shift * I - J. Indices from the state's size on are totals."""
+        graph, state = self.graph, self.system.state
+        index = {node: j for j, node in enumerate([*state, *self._totals])}
+        entries: dict[tuple[int, int], Terms] = defaultdict(list)
+        for j in self.columns:
+            entries[j, j].append((1.0, shift))
+        for flux, variable, partial in self._partials():
+            for i, amount in flux.changes.items():
+                entries[i, index[variable]].append((-amount, partial))
+        for total in self._totals:
+            entries[index[total], index[total]].append((1.0, graph.one))
+            for weight, density in zip(graph[total].weights, graph[total].operands, strict=True):
+                entries[index[total], index[density]].append((-weight, graph.one))
+        nodes = {place: graph.linear(terms) for place, terms in entries.items()}
+        return {place: node for place, node in nodes.items() if node != graph.zero}

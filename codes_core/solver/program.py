@@ -1,0 +1,131 @@
+"""The routines that the integrator calls, as graph nodes with places in one array of vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from codes_core.errors import InputError
+from codes_core.solver.conservation import Conservation
+from codes_core.solver.equations import Equations
+from codes_core.solver.graph import Node
+from codes_core.solver.operations import Op
+from codes_core.solver.sparse import Pattern, Place
+from codes_core.solver.system import System
+
+# Past either of these, straight-line code takes long to compile and outgrows the caches.
+MAX_UNROLLED_MULTIPLICATIONS, MAX_UNROLLED_FLUXES = 8000, 700
+MAX_MULTIPLICATIONS = 500_000_000
+
+
+@dataclass
+class Routine:
+    outputs: dict[int, Node]  # by slot
+    deferred: range = range(0)  # nodes that are best computed just before their first use
+    nodes: list[Node] = field(default_factory=list)  # all that it computes, in order
+
+
+class Program:
+    """A slot is an index into the array. `slots` has those of inputs and of per-cell values."""
+
+    def __init__(self, system: System) -> None:
+        self.system, self.graph = system, system.graph
+        self.size = 0
+        self.regions: dict[str, int] = {}  # the first slot of each, by its name in the C source
+        self.slots: dict[Node, int] = {}
+        self.routines: dict[str, Routine] = {}
+        self.equations = Equations(system)
+        self._place("STATE", system.state)
+        self._place("INITIAL", system.initial_state)
+        self._place("PARAMS", system.parameters)
+        self._place("SHARPNESS", [self.graph.sharpness])
+        self._add_step()
+        self._add_conservation()
+        self._add_preparation()
+
+    def reserve(self, name: str, count: int) -> range:
+        self.regions[name], self.size = self.size, self.size + count
+        return range(self.regions[name], self.size)
+
+    def _place(self, name: str, nodes: Sequence[Node]) -> None:
+        self.slots.update(zip(nodes, self.reserve(name, len(nodes)), strict=True))
+
+    def _inputs(self, name: str, count: int) -> list[Node]:
+        self._place(name, nodes := [self.graph.input(varies=True) for _ in range(count)])
+        return nodes
+
+    def _results(self, nodes: dict[int, Node]) -> dict[int, Node]:
+        return {self.regions["RESULT"] + j: node for j, node in nodes.items()}
+
+    def _add_step(self) -> None:
+        graph, columns = self.graph, self.equations.columns
+        (shift,), right = self._inputs("SHIFT", 1), self._inputs("RESULT", columns.stop)
+        first = len(graph.expressions)
+        rates = self._results(self.equations.rates_of_change())
+        self.routines["rates"] = Routine(rates, range(first, len(graph.expressions)))
+        self.matrix = self.equations.step_matrix(shift)
+        deferred = range(first, len(graph.expressions))
+        self.pattern = pattern = Pattern.of(self.matrix)
+        if pattern.multiplications > MAX_MULTIPLICATIONS:
+            raise InputError(
+                f"one step of this network takes {pattern.multiplications:,} multiplications; "
+                f"the limit is {MAX_MULTIPLICATIONS:,}"
+            )
+        self.is_unrolled = (
+            pattern.multiplications <= MAX_UNROLLED_MULTIPLICATIONS
+            and len(self.system.fluxes) <= MAX_UNROLLED_FLUXES
+        )
+        places: list[Place] = list(map(tuple, np.argwhere(pattern.filled).tolist()))
+        if self.is_unrolled:
+            entries = pattern.factor(graph, self.matrix)
+            places = [place for place in entries if graph[entries[place]].op != Op.CONSTANT]
+            stored = dict(zip(places, self._inputs("MATRIX", len(places)), strict=True))
+            solution = pattern.substitute(graph, entries | stored, {j: right[j] for j in columns})
+            self.routines["substitute"] = Routine(self._results({j: solution[j] for j in columns}))
+        else:  # loops factor the matrix in place, row after row
+            order = pattern.order
+            entries = {(i, j): self.matrix.get((order[i], order[j]), graph.zero) for i, j in places}
+            self.reserve("MATRIX", len(places))
+        slots = {place: self.regions["MATRIX"] + k for k, place in enumerate(places)}
+        self.pivots = [slot for (i, j), slot in slots.items() if i == j]
+        matrix = {slot: entries[place] for place, slot in slots.items()}
+        self.routines["linearize"] = Routine(rates | matrix, deferred)
+
+    def _add_conservation(self) -> None:
+        conservation = Conservation(self.system)
+        self.n_totals = len(conservation.counts)
+        slots = [*self.reserve("TOTALS", self.n_totals), *self.reserve("SIZES", self.n_totals)]
+        nodes = conservation.totals() + conservation.sizes()
+        self.routines["totals"] = Routine(dict(zip(slots, nodes, strict=True)))
+        corrections = conservation.corrections(self._inputs("SHORTFALLS", self.n_totals))
+        self.routines["corrections"] = Routine(self._results(corrections))
+
+    def _add_preparation(self) -> None:
+        """Move all that stays the same during a solve into a routine of its own."""
+        graph, hoisted = self.graph, set()
+        for routine in self.routines.values():
+            needed = graph.needed_for(routine.outputs.values())
+            used = {x for node in needed if graph.varies[node] for x in graph[node].operands}
+            hoisted |= {x for x in used.union(routine.outputs.values()) if not graph.varies[x]}
+        prepared = sorted(x for x in hoisted if graph[x].op not in (Op.INPUT, Op.CONSTANT))
+        outputs = dict(zip(self.reserve("PREPARED", len(prepared)), prepared, strict=True))
+        self._schedule(preparation := Routine(outputs))
+        self.slots.update((node, slot) for slot, node in outputs.items())
+        for routine in self.routines.values():
+            self._schedule(routine)
+        self.routines["prepare"] = preparation
+
+    def _schedule(self, routine: Routine) -> None:
+        graph, outputs = self.graph, set(routine.outputs.values())
+        needed = graph.needed_for(outputs, self.slots)
+        left = {node for node in needed if graph[node].op != Op.CONSTANT}
+        for root in (node for node in needed if node in outputs or node not in routine.deferred):
+            waiting = [root]
+            while waiting:
+                if operands := [x for x in graph[waiting[-1]].operands if x in left]:
+                    waiting += reversed(operands)
+                elif (node := waiting.pop()) in left:
+                    left.remove(node)
+                    routine.nodes.append(node)

@@ -1,0 +1,59 @@
+"""The C source of a system's solver, which a library for Python and an export both wrap."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.polynomial import Chebyshev, Polynomial
+
+from codes_core.solver.methods import METHODS
+from codes_core.solver.operations import IN_C, Op
+from codes_core.solver.program import Program
+from codes_core.solver.status import NEGATIVE_ROUNDING, Status
+from codes_core.solver.system import SHARP, System
+from codes_core.solver.tables import Tables
+from codes_core.solver.unrolled import Unrolled, literal
+
+EXPM1 = [1 / math.factorial(k + 1) for k in range(20)]  # the series of expm1(x) / x
+ATANH = [2 / (2 * k + 1) for k in range(20)]  # the series of 2 atanh(x) / x, in x squared
+
+
+def shortened(taylor: list[float], terms: int, low: float, high: float) -> list[float]:
+    """Return a series of fewer terms: the same first one, and the rest fitted over an interval."""
+    rest = Chebyshev.interpolate(Polynomial(taylor[1:]), terms - 2, [low, high])
+    return [taylor[0], *map(float, rest.convert(kind=Polynomial).coef)]
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters["literal"] = literal
+    environment.globals |= {
+        "Op": Op,
+        "IN_C": IN_C,
+        "Status": Status,
+        "METHODS": METHODS,
+        "SHARP": SHARP,
+        "NEGATIVE_ROUNDING": NEGATIVE_ROUNDING,
+        "LN2": math.log(2),
+        "EXPM1_NARROW": shortened(EXPM1, 5, -0.022, 0.022),
+        "EXPM1_WIDE": shortened(EXPM1, 10, -0.35, 0.35),
+        "ATANH": shortened(ATANH, 8, 0, 0.04),
+    }
+    return environment
+
+
+def solver_source(system: System) -> str:
+    """Return C that defines `struct job` and the static function `integrate`."""
+    program = Program(system)
+    code = Unrolled(program) if program.is_unrolled else Tables(program)
+    return _templates().get_template("solver.c.jinja").render(program=program, code=code)
+
+
+def library_source(solver: str) -> str:
+    """Return the solver with the entry point that `library.Solver` calls."""
+    return _templates().get_template("library.c.jinja").render(solver=solver)

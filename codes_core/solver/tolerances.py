@@ -1,0 +1,38 @@
+"""The tolerances of one solve, and those that keep a whole simulation to an accuracy."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from codes_core.errors import InputError
+
+DEFAULT_ACCURACY = 0.02  # dex
+LEAST_ACCURACY, MOST_ACCURACY = 1e-8, 1.0
+LEAST_RTOL, MOST_RTOL = 1e-13, 0.1
+
+
+class Tolerances(NamedTuple):
+    rtol: float
+    atol: float = 0.0  # per cm^3
+    atol_share: float = 0.0  # of the sum of a cell's densities; it adds to `atol`
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def checked(rtol: float, atol: float) -> Tolerances:
+        if not LEAST_RTOL <= rtol <= MOST_RTOL:
+            raise InputError(f"must be from {LEAST_RTOL} to {MOST_RTOL}, not {rtol}", "rtol")
+        if not 0 <= atol < math.inf:
+            raise InputError(f"must be finite and not negative, not {atol}", "atol")
+        return Tolerances(float(rtol), float(atol))
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def of(accuracy: float) -> Tolerances:
+        """Return the tolerances for an error in dex at the end of a simulation."""
+        if not LEAST_ACCURACY <= accuracy <= MOST_ACCURACY:
+            limits = f"from {LEAST_ACCURACY} to {MOST_ACCURACY:g} dex"
+            raise InputError(f"must be {limits}, not {accuracy}", "accuracy")
+        rtol = min(accuracy, MOST_RTOL)
+        return Tolerances(rtol, atol_share=1e-14 * rtol)
