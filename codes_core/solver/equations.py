@@ -42,13 +42,23 @@ class Equations:
         ordered = sorted(reactants, key=lambda j: (-self._popularity[j], j))
         return reduce(self.graph.multiply, (self.system.state[j] for j in ordered), node)
 
-    def rates_of_change(self) -> dict[int, Node]:
-        """Return the time derivative of each column that varies."""
+    def rates_of_change(self, running_sums: bool) -> dict[int, Node]:
+        """Return the time derivative of each column that varies.
+
+        With `running_sums`, each flux is added as soon as it is known, and so is never stored.
+        The fluxes of a rare species then follow each other, which keeps few sums open at a time.
+        """
+
+        def rarest_first(flux: Flux) -> list[tuple[int, int]]:
+            return sorted((self._popularity[j], j) for j in {*flux.reactants, *flux.changes})
+
         terms: dict[int, Terms] = {j: [] for j in self.columns}
-        for coefficient, reactants, changes in self.system.fluxes:
+        for coefficient, reactants, changes in sorted(self.system.fluxes, key=rarest_first):
             flux = self._times(coefficient, reactants)
             for j, amount in changes.items():
                 terms[j].append((amount, flux))
+                if running_sums:
+                    terms[j] = [(1.0, self.graph.linear(terms[j]))]
         return {j: self.graph.linear(some) for j, some in terms.items()}
 
     def _partials(self) -> Iterator[tuple[Flux, Node, Node]]:

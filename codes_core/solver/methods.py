@@ -15,6 +15,7 @@ class Method(NamedTuple):
     gamma: float
     a: tuple[tuple[float, ...], ...]  # for each stage after the first
     c: tuple[tuple[float, ...], ...]
+    may_linearize_last_stage: bool = False  # without a loss of order
 
 
 # Sandu et al. 1997, Atmospheric Environment 31, 3459.
@@ -24,6 +25,7 @@ RODAS3 = Method(
     gamma=0.5,
     a=((0.0,), (2.0, 0.0), (2.0, 0.0, 1.0)),
     c=((4.0,), (1.0, -1.0), (1.0, -1.0, -8 / 3)),
+    may_linearize_last_stage=True,
 )
 # Hairer and Wanner 1996, Solving Ordinary Differential Equations II.
 _FIFTH = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895)

@@ -23,7 +23,6 @@ MAX_MULTIPLICATIONS = 500_000_000
 @dataclass
 class Routine:
     outputs: dict[int, Node]  # by slot
-    deferred: range = range(0)  # nodes that are best computed just before their first use
     nodes: list[Node] = field(default_factory=list)  # all that it computes, in order
 
 
@@ -36,6 +35,7 @@ class Program:
         self.regions: dict[str, int] = {}  # the first slot of each, by its name in the C source
         self.slots: dict[Node, int] = {}
         self.routines: dict[str, Routine] = {}
+        self._last_coefficient = max(flux.coefficient for flux in system.fluxes)
         self.equations = Equations(system)
         self._place("STATE", system.state)
         self._place("INITIAL", system.initial_state)
@@ -63,10 +63,8 @@ class Program:
         graph, columns = self.graph, self.equations.columns
         (shift,), right = self._inputs("SHIFT", 1), self._inputs("RESULT", columns.stop)
         first = len(graph.expressions)
-        rates = self._results(self.equations.rates_of_change())
-        self.routines["rates"] = Routine(rates, range(first, len(graph.expressions)))
         self.matrix = self.equations.step_matrix(shift)
-        deferred = range(first, len(graph.expressions))
+        self._matrix_nodes = range(first, len(graph.expressions))  # computed at their first use
         self.pattern = pattern = Pattern.of(self.matrix)
         if pattern.multiplications > MAX_MULTIPLICATIONS:
             raise InputError(
@@ -77,6 +75,8 @@ class Program:
             pattern.multiplications <= MAX_UNROLLED_MULTIPLICATIONS
             and len(self.system.fluxes) <= MAX_UNROLLED_FLUXES
         )
+        rates = self._results(self.equations.rates_of_change(running_sums=self.is_unrolled))
+        self.routines["rates"] = Routine(rates)
         places: list[Place] = list(map(tuple, np.argwhere(pattern.filled).tolist()))
         if self.is_unrolled:
             entries = pattern.factor(graph, self.matrix)
@@ -91,7 +91,7 @@ class Program:
         slots = {place: self.regions["MATRIX"] + k for k, place in enumerate(places)}
         self.pivots = [slot for (i, j), slot in slots.items() if i == j]
         matrix = {slot: entries[place] for place, slot in slots.items()}
-        self.routines["linearize"] = Routine(rates | matrix, deferred)
+        self.routines["linearize"] = Routine(rates | matrix)
 
     def _add_conservation(self) -> None:
         conservation = Conservation(self.system)
@@ -118,10 +118,17 @@ class Program:
         self.routines["prepare"] = preparation
 
     def _schedule(self, routine: Routine) -> None:
+        """Put a routine's nodes in the order that keeps the processor's units busiest."""
         graph, outputs = self.graph, set(routine.outputs.values())
         needed = graph.needed_for(outputs, self.slots)
+        # Rate coefficients go level by level, so that their chains of slow functions overlap.
+        level: dict[Node, int] = {}
+        for node in (node for node in needed if node <= self._last_coefficient):
+            below = max((level.get(x, 0) for x in graph[node].operands), default=0)
+            level[node] = below + (Op.RECIPROCAL <= graph[node].op <= Op.ERF)
+        roots = [node for node in needed if node in outputs or node not in self._matrix_nodes]
         left = {node for node in needed if graph[node].op != Op.CONSTANT}
-        for root in (node for node in needed if node in outputs or node not in routine.deferred):
+        for root in sorted(roots, key=lambda node: level.get(node, len(needed))):
             waiting = [root]
             while waiting:
                 if operands := [x for x in graph[waiting[-1]].operands if x in left]:
