@@ -161,7 +161,7 @@ class Network:
 def _faults(states: np.ndarray) -> list[tuple[np.ndarray, str]]:
     """Return masks of the values that no solve can start from, each with its cause."""
     least = np.zeros_like(states)
-    least[:, 1:] = -NEGATIVE_ROUNDING * states[:, 1:].sum(axis=1, keepdims=True).clip(min=0)
+    least[:, 1:] = -NEGATIVE_ROUNDING * states[:, 1:].clip(min=0).sum(axis=1, keepdims=True)
     return [
         (~np.isfinite(states), "NaN or infinite"),
         (states < least, "negative"),

@@ -42,6 +42,9 @@ class Equations:
         ordered = sorted(reactants, key=lambda j: (-self._popularity[j], j))
         return reduce(self.graph.multiply, (self.system.state[j] for j in ordered), node)
 
+    def fluxes(self) -> list[Node]:
+        return [self._times(flux.coefficient, flux.reactants) for flux in self.system.fluxes]
+
     def rates_of_change(self, running_sums: bool) -> dict[int, Node]:
         """Return the time derivative of each column that varies.
 

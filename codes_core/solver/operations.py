@@ -46,6 +46,7 @@ IN_C: dict[Op, str] = {
     Op.RECIPROCAL: "1.0 / {0}",
     Op.POWER: "v_pow({0}, {1})",
     **{op: f"v_{name}({{0}})" for name, op in FUNCTIONS_OF_ONE.items()},
+    # NaN in the first operand, which is the varying one in a clamp, is passed on.
     Op.MIN: "v_min({1}, {0})",
     Op.MAX: "v_max({1}, {0})",
     Op.LESS: "choose(less({0}, {1}), all(1.0), all(0.0))",

@@ -42,6 +42,7 @@ class Program:
         self._place("PARAMS", system.parameters)
         self._place("SHARPNESS", [self.graph.sharpness])
         self._add_step()
+        self._add_fluxes()
         self._add_conservation()
         self._add_preparation()
 
@@ -75,6 +76,8 @@ class Program:
             pattern.multiplications <= MAX_UNROLLED_MULTIPLICATIONS
             and len(self.system.fluxes) <= MAX_UNROLLED_FLUXES
         )
+        if not self.is_unrolled:
+            self.pattern = pattern = pattern.with_full_tail()
         rates = self._results(self.equations.rates_of_change(running_sums=self.is_unrolled))
         self.routines["rates"] = Routine(rates)
         places: list[Place] = list(map(tuple, np.argwhere(pattern.filled).tolist()))
@@ -92,6 +95,16 @@ class Program:
         self.pivots = [slot for (i, j), slot in slots.items() if i == j]
         matrix = {slot: entries[place] for place, slot in slots.items()}
         self.routines["linearize"] = Routine(rates | matrix)
+
+    def _add_fluxes(self) -> None:
+        """Add the fluxes, and for each column the slots to add up: negated ones are subtracted."""
+        fluxes = self.system.fluxes
+        slots = self.reserve("FLUXES", len(fluxes))
+        self.routines["fluxes"] = Routine(dict(zip(slots, self.equations.fluxes(), strict=True)))
+        self.summands: list[list[int]] = [[] for _ in self.system.state]
+        for slot, flux in zip(slots, fluxes, strict=True):
+            for j, amount in flux.changes.items():
+                self.summands[j] += [slot if amount > 0 else -slot] * abs(amount)
 
     def _add_conservation(self) -> None:
         conservation = Conservation(self.system)

@@ -12,6 +12,8 @@ from codes_core.solver.operations import Op
 
 Place = tuple[int, int]
 _CANDIDATES = 16  # pivots of least Markowitz count, among which the one of least fill is taken
+# In multiply-adds of a full block: one of a sparse row, and an entry's part in a step's solves.
+_COST_OF_SPARSE, _COST_OF_ENTRY = 3.5, 15
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,16 @@ class Pattern:
     def multiplications(self) -> int:
         """The multiply-adds of one factorisation."""
         return int(np.tril(self.filled, -1).sum(axis=0) @ np.triu(self.filled, 1).sum(axis=1))
+
+    def with_full_tail(self) -> Pattern:
+        """Return this pattern with its nearly full last block filled up, as far as that pays."""
+        filled, sizes = self.filled.copy(), np.arange(len(self.order), 0, -1)
+        below, right = np.tril(filled, -1).sum(axis=0), np.triu(filled, 1).sum(axis=1)
+        sparse = _COST_OF_SPARSE * below * right + _COST_OF_ENTRY * (below + right)
+        full = (sizes - 1) ** 2 + _COST_OF_ENTRY * 2 * (sizes - 1)
+        first = np.argmin(np.cumsum((full - sparse)[::-1])[::-1])
+        filled[first:, first:] = True
+        return Pattern(self.order, filled)
 
     def factor(self, graph: Graph, matrix: Mapping[Place, Node]) -> dict[Place, Node]:
         """Return L and U as nodes, by place in the order. The diagonal has U's reciprocals.

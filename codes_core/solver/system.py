@@ -19,7 +19,7 @@ class Flux(NamedTuple):
 
     coefficient: Node
     reactants: Sequence[int]  # columns of the state
-    changes: Mapping[int, float]  # by column, what one unit of the flux adds
+    changes: Mapping[int, int]  # by column, what one unit of the flux adds
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from codes_core.errors import InputError
 DEFAULT_ACCURACY = 0.02  # dex
 LEAST_ACCURACY, MOST_ACCURACY = 1e-8, 1.0
 LEAST_RTOL, MOST_RTOL = 1e-13, 0.1
+# Accuracy counts densities from 1e-14 of all particles on, and allows those ten times the error.
+_COUNTED_SHARE = 5e-14
 
 
 class Tolerances(NamedTuple):
@@ -30,9 +32,13 @@ class Tolerances(NamedTuple):
     @staticmethod
     @lru_cache(maxsize=16)
     def of(accuracy: float) -> Tolerances:
-        """Return the tolerances for an error in dex at the end of a simulation."""
+        """Return the tolerances for an error in dex at the end of a simulation.
+
+        The estimate that `rtol` bounds is that of a method of lower order than the result's, which
+        leaves room for the errors of many steps. `benchmarks/solver/simulations.py` measures this.
+        """
         if not LEAST_ACCURACY <= accuracy <= MOST_ACCURACY:
             limits = f"from {LEAST_ACCURACY} to {MOST_ACCURACY:g} dex"
             raise InputError(f"must be {limits}, not {accuracy}", "accuracy")
         rtol = min(accuracy, MOST_RTOL)
-        return Tolerances(rtol, atol_share=1e-14 * rtol)
+        return Tolerances(rtol, atol_share=_COUNTED_SHARE * rtol)

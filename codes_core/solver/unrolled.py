@@ -10,8 +10,7 @@ from codes_core.solver.graph import Node
 from codes_core.solver.operations import IN_C, Op
 from codes_core.solver.program import Program, Routine
 
-import os
-_OPERANDS_PER_FUNCTION = int(os.environ.get('OPF',500))  # a compiler's time grows faster than the length of a function
+_OPERANDS_PER_FUNCTION = 500  # compilers take longer over longer functions, and spill more
 _TERMS_PER_PARTIAL_SUM, _MOST_PARTIAL_SUMS = 6, 4
 
 
@@ -19,13 +18,6 @@ def literal(value: float) -> str:
     if math.isfinite(value):
         return repr(float(value))
     return {math.inf: "INFINITY", -math.inf: "-INFINITY"}.get(value, "NAN")
-
-
-import os
-def _at(slot: int) -> str:
-    if os.environ.get("BANK") == "0":
-        return f"m0[{slot - 128}]"
-    return f"m{slot // 256}[{slot % 256 - 128}]"
 
 
 class Unrolled:
@@ -66,19 +58,19 @@ class Unrolled:
                     used += not free
                     stores = [heapq.heappop(free) if free else self._program.size + used - 1]
                     released[last_part[node]] += stores
-                lines += [f"{_at(slot)} = v{node};" for slot in stores]
+                lines += [f"m[{slot}] = v{node};" for slot in stores]
                 slots.update({node: stores[0]} if stores else {})
             for slot in released.pop(i, []):
                 heapq.heappush(free, slot)
             functions.append(lines)
         for node, stores in targets.items():  # outputs that are constants, inputs or prepared
-            functions[-1] += [f"{_at(slot)} = {self._stored(node, slots)};" for slot in stores]
+            functions[-1] += [f"m[{slot}] = {self._stored(node, slots)};" for slot in stores]
         self.scratch = max(self.scratch, used)
         return functions
 
     def _stored(self, node: Node, slots: dict[Node, int]) -> str:
         value = self._graph.value_of(node)
-        return _at(slots[node]) if value is None else f"all({literal(value)})"
+        return f"m[{slots[node]}]" if value is None else f"all({literal(value)})"
 
     def _expression(self, node: Node, operands: list[str]) -> str:
         op, _, weights, offset = self._graph[node]
