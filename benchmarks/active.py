@@ -12,7 +12,6 @@ from codes_core.data.units import YEAR
 from codes_core.evaluation.errors import error_metrics
 from codes_core.generation import read_spec
 from codes_core.generation.active import POOL, choose_states
-from codes_core.generation.sampling import Sampler
 from codes_core.model import Model
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
@@ -29,7 +28,7 @@ def solve(states: np.ndarray) -> Split:
 
 def main() -> None:
     prepare_process(threads=1)
-    sampler, times, total = Sampler(SPEC, salt="benchmark"), SPEC.times.grid, FIRST + ROUNDS * EACH
+    sampler, times, total = SPEC.sampler(salt="benchmark"), SPEC.times.grid, FIRST + ROUNDS * EACH
     validation, test, uniform = (solve(sampler.take(n)[0]) for n in (64, 2000, 2 * total))
 
     def train(split: Split, steps: int, title: str | None = None) -> Model:

@@ -5,7 +5,6 @@ import numpy as np
 from benchmarks.active import SPEC, solve
 from codes_core.data.dataset import Dataset
 from codes_core.data.units import YEAR
-from codes_core.generation.sampling import Sampler
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
 from codes_core.training.trainer import Trainer
@@ -33,7 +32,7 @@ def cases(states: np.ndarray, labels: list[str], rng: np.random.Generator) -> di
 
 def main() -> None:
     prepare_process(threads=1)
-    sampler, rng = Sampler(SPEC, salt="zeros"), np.random.default_rng(1)
+    sampler, rng = SPEC.sampler(salt="zeros"), np.random.default_rng(1)
     train, validation, test = (solve(sampler.take(n)[0]) for n in (1433, 204, CELLS))
     problem = Problem(Dataset(train, validation, test, SPEC.times.grid, SPEC.describe()))
     (trainer := Trainer(problem, problem.new_model("relaxation", {}, 42), STEPS)).run_steps(STEPS)

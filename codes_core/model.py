@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from codes_core.data.dataset import Description
+from codes_core.data.physics import Physics
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, OutOfRangeWarning
 from codes_core.rows import as_columns, as_floats, as_parameters, for_each_row
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 MAX_SUB_STEPS = 1000
 ROWS_PER_CALL = 4096  # keeps a network's activations in the processor's cache
+_LEAST_TEMPERATURE = 1e-30
 _SPAN_TOLERANCE = 1.01  # a step of t_last is a little longer than the trained t_last - t_0
 
 
@@ -88,6 +90,19 @@ class Model(nn.Module):
     @property
     def time_unit(self) -> str | None:
         return self.about.time_unit
+
+    @property
+    def physics(self) -> Physics | None:
+        return self.about.physics
+
+    @property
+    def least_state(self) -> list[float]:
+        """The lowest value that each column can take. A temperature must be above zero."""
+        columns = self.transforms.states
+        return [
+            _LEAST_TEMPERATURE if label == self.about.temperature and low > 0 else least
+            for label, low, least in zip(self.labels, columns.low, columns.least, strict=True)
+        ]
 
     @property
     def max_dt(self) -> float:
@@ -212,17 +227,24 @@ class Model(nn.Module):
 
     def advance(
         self,
-        network: Network,
+        network: Network | None,
         state: ArrayLike,
         dt: ArrayLike,
         params: ArrayLike | None = None,
         **level: float | None,
     ) -> Assessment:
-        """`assess`, with each untrusted row solved by `network` in its place."""
+        """`assess`, with each untrusted row solved by `network`, or by the model's own for None."""
+        network = network or self.read_network()
         found, cells = self.assess(state, dt, params, **level), self._rows(state, dt, params)
         rows = ~found.trusted
         np.atleast_2d(found.state)[rows] = solve_as(self, network, *(x[rows] for x in cells))
         return found
+
+    def read_network(self) -> Network:
+        """Return the network, with its heating and cooling, that made the training data."""
+        if self.physics is None:
+            raise InputError("this model's data was not generated from a network; pass one")
+        return self.physics.read_network()
 
     def guarded(self, level: Level) -> GuardedStep:
         if self.guard is None:
@@ -230,6 +252,12 @@ class Model(nn.Module):
         return GuardedStep(self, self.guard, self.guard.setting(level).threshold)
 
     def check_inputs(self, states: np.ndarray, params: np.ndarray) -> None:
+        if (label := self.about.temperature) is not None:
+            column = self.labels.index(label)
+            values, least = states[..., column], self.least_state[column]
+            if least > 0 and (values < least).any():
+                lowest = np.nanmin(values)
+                raise InputError(f"'{label}' must be above zero, but is {lowest:g}", "state")
         self.transforms.states.check(states, self.labels, "state")
         self.transforms.params.check(params, self.parameter_names, "params")
         for j in np.flatnonzero(

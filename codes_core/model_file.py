@@ -17,7 +17,7 @@ from codes_core.surrogates.registry import architecture_names, surrogate_class
 from codes_core.tensor_file import pack, unpack
 from codes_core.trust.guard import Guard
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def model_bytes(model: Model) -> bytes:

@@ -16,7 +16,8 @@ def as_floats(values: ArrayLike, field: str) -> np.ndarray:
 
 
 def as_columns(values: ArrayLike, names: list[str], field: str) -> np.ndarray:
-    array = np.atleast_2d(as_floats(values, field))
+    array = as_floats(values, field)
+    array = array[None] if array.ndim == 1 else array
     if array.ndim != 2 or array.shape[1] != len(names):
         expected = f"(N, {len(names)}): {', '.join(names)}" if names else "none"
         raise InputError(f"got shape {np.shape(values)}, but the model takes {expected}", field)

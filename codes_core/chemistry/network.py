@@ -72,7 +72,9 @@ class Network:
             for row, j in np.argwhere(bad)[:1]:
                 raise InputError(f"'{self.labels[j]}' is {cause} in row {row}", "state")
         for row, j in np.argwhere(~np.isfinite(params))[:1]:
-            raise InputError(f"'{self.parameter_names[j]}' is NaN or infinite in row {row}", "params")
+            raise InputError(
+                f"'{self.parameter_names[j]}' is NaN or infinite in row {row}", "params"
+            )
 
     def _coefficients(self, states: np.ndarray, params: np.ndarray) -> np.ndarray:
         """Return the coefficients of all fluxes: the reactions, then heating and cooling."""

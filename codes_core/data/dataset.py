@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from codes_core.data.options import DataOptions
+from codes_core.data.physics import Physics
 from codes_core.errors import InputError
 from codes_core.schema import Record, find_label
 
@@ -46,6 +47,7 @@ class Description(Record):
     time_unit: str | None
     temperature: str | None
     digest: str
+    physics: Physics | None = None  # where it was generated from a network
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ class Dataset:
 
     def summary(self) -> dict[str, Any]:
         times = self.times if self.train.times is None else self.train.times
-        return self.about.model_dump() | {
+        return self.about.model_dump(exclude={"physics"}) | {
+            "has_physics": self.about.physics is not None,
             "trajectories": {
                 "train": len(self.train),
                 "validation": len(self.validation),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from os import PathLike
 from pathlib import Path
@@ -11,10 +12,11 @@ import h5py
 import numpy as np
 
 from codes_core.data.dataset import Dataset, Description, Split, find_temperature
+from codes_core.data.physics import Physics
 from codes_core.errors import InputError, unknown
 from codes_core.files import file_digest, require_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 64 * 2**30
 MAX_COLUMNS = 10_000
 _MAX_EXPANSION, _SMALL_BYTES = 200, 2**28  # trajectories compress about twofold
@@ -65,6 +67,12 @@ def first_trajectories(path: Path, role: str, count: int) -> Split:
         if times is None:
             times = np.tile(_times(file, states.shape[1]), (len(states), 1))
     return Split(states, np.zeros((len(states), 0)) if params is None else params, times)
+
+
+def stored_physics(path: Path) -> Physics | None:
+    """Return the physics of a file that has been checked, without reading its arrays."""
+    with h5py.File(path, "r", locking=False) as file:
+        return _physics(file)
 
 
 def _array(file: h5py.File, name: str) -> h5py.Dataset:
@@ -134,8 +142,18 @@ def _read(file: h5py.File, digest: str) -> Dataset:
             time_unit=_text(file, "time_unit"),
             temperature=temperature,
             digest=digest,
+            physics=_physics(file),
         ),
     )
+
+
+def _physics(file: h5py.File) -> Physics | None:
+    if (text := _text(file, "physics")) is None:
+        return None
+    try:
+        return Physics.parse(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"attribute 'physics': {error}") from None
 
 
 def _values(

@@ -30,10 +30,12 @@ def write_dataset(
     """`parts` hold one trajectory for each of `roles`. `times` serves those without their own."""
     written, done, totals = [0, 0, 0], 0, np.bincount(roles)
     with h5py.File(path, "w") as file:
-        facts = about.model_dump(exclude={"digest"}).items()
+        facts = about.model_dump(exclude={"digest", "physics"}).items()
         file.attrs.update(
             {key: value for key, value in facts if value}, format_version=FORMAT_VERSION
         )
+        if about.physics is not None:
+            file.attrs["physics"] = about.physics.model_dump_json()
         for part in parts:
             if part.times is None:
                 file.require_dataset("timesteps", times.shape, float, data=times)

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import base64
-import json
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, StrictUndefined
 
 from codes_core.data.transforms import describe_columns
 from codes_core.data.units import seconds_in
 from codes_core.evaluation.tallies import finite
+from codes_core.export.card_files import card_files, card_heading
 from codes_core.export.spec import ExportSpec
 from codes_core.model import Model
 from codes_core.report.axis import Axis
@@ -20,7 +16,6 @@ from codes_core.report.figures.kinds import QUANTITY_COLOURS
 from codes_core.report.sheet import Sheet, drawing
 from codes_core.trust.calibration import Setting
 
-FORMAT_VERSION = 1
 _USUAL_SOLVER_SECONDS = (1e-4, 1e-3, 1e-2)
 Json = dict[str, Any]
 
@@ -42,11 +37,7 @@ def describe(model: Model, spec: ExportSpec, speed: Json) -> Json:
         }
         for solver in solvers
     ]
-    return {
-        "format_version": FORMAT_VERSION,
-        "version": version("codes-hpo"),
-        "to": spec.to,
-        "name": spec.name,
+    return card_heading("model", spec.to, spec.name) | {
         "architecture": model.architecture,
         "members": len(model.members),
         "parameter_count": model.parameter_count,
@@ -73,18 +64,7 @@ def _plain(setting: Setting) -> Json:
 
 
 def files(card: Json) -> dict[str, bytes]:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["number"] = lambda x: (
-        "\N{EN DASH}" if x is None else f"{float(f'{x:.3g}'):g}"
-    )
-    template = environment.from_string(
-        Path(__file__).with_name("card.html.jinja").read_text("utf-8")
-    )
-    page = template.render(card, picture=base64.b64encode(_picture(card)).decode())
-    return {
-        "model_card.html": page.encode(),
-        "model_card.json": json.dumps(card, indent=1).encode(),
-    }
+    return card_files("card.html.jinja", card, picture=base64.b64encode(_picture(card)).decode())
 
 
 def _picture(card: Json) -> bytes:

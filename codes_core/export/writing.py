@@ -10,8 +10,8 @@ import torch
 from codes_core.evaluation.latency import LATENCY_ROWS
 from codes_core.evaluation.stopwatch import device_name, durations
 from codes_core.export import card
+from codes_core.export.c.interface import check_file
 from codes_core.export.c.library import c_target
-from codes_core.export.c.source import check_file
 from codes_core.export.check import check, expectations, fixed_form, sample_cells
 from codes_core.export.portable import onnx_target, pt2_target
 from codes_core.export.spec import ExportSpec
@@ -35,4 +35,6 @@ def export(model: Model, spec: ExportSpec) -> tuple[dict[str, bytes], dict[str, 
     speed = {"device": device_name("cpu"), "seconds_per_cell": batch, "seconds_alone": single}
     content = card.describe(form, spec, speed) | {"check": agreement, "integrator": integrator}
     files = target.files | card.files(content)
-    return files | (check_file(spec.name, expectations(form)) if spec.to == "c" else {}), content
+    if spec.to == "c":
+        files |= check_file(spec.name, "model", expectations(form))
+    return files, content

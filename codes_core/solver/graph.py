@@ -78,7 +78,9 @@ class Graph:
             return self.constant(offset)
         if len(operands) == 1 and offset == 0 and weights[operands[0]] == 1:
             return operands[0]
-        return self._add(Expression(Op.LINEAR, operands, tuple(map(weights.__getitem__, operands)), offset + 0.0))
+        return self._add(
+            Expression(Op.LINEAR, operands, tuple(map(weights.__getitem__, operands)), offset + 0.0)
+        )
 
     def scale(self, factor: float, node: Node) -> Node:
         return self.linear([(factor, node)])

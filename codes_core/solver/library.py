@@ -35,11 +35,13 @@ class Solver:
         out = np.empty(n * t * q + n // 8 + 1)
         # Bytes and a buffer reach C in a fraction of the time that NumPy takes to give a pointer.
         failures = self._solve(
-            _SETTINGS.pack(n, t, t * (time_rows > 1), p * (parameter_rows > 1), time_unit, *tolerances),
+            _SETTINGS.pack(
+                n, t, t * (time_rows > 1), p * (parameter_rows > 1), time_unit, *tolerances
+            ),
             states.tobytes(),
             times.tobytes(),
             params.tobytes(),
-            ctypes.byref(ctypes.c_char.from_buffer(out)),
+            ctypes.byref(ctypes.c_char.from_buffer(out.data)),
         )
         if failures < 0:
             raise MemoryError("there is no memory for the solver's work")

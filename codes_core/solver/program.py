@@ -80,7 +80,7 @@ class Program:
             self.pattern = pattern = pattern.with_full_tail()
         rates = self._results(self.equations.rates_of_change(running_sums=self.is_unrolled))
         self.routines["rates"] = Routine(rates)
-        places: list[Place] = list(map(tuple, np.argwhere(pattern.filled).tolist()))
+        places: list[Place] = [(i, j) for i, j in np.argwhere(pattern.filled).tolist()]
         if self.is_unrolled:
             entries = pattern.factor(graph, self.matrix)
             places = [place for place in entries if graph[entries[place]].op != Op.CONSTANT]

@@ -66,7 +66,9 @@ class Pattern:
             column = {i: matrix.get((self.order[i], unknown), graph.zero) for i in rows[j]}
             for k in (k for k in rows[j] if k < j):
                 for i in (i for i in rows[k] if i > k):
-                    column[i] = graph.apply(Op.SUBTRACT_PRODUCT, column[i], factors[i, k], column[k])
+                    column[i] = graph.apply(
+                        Op.SUBTRACT_PRODUCT, column[i], factors[i, k], column[k]
+                    )
             column[j] = graph.apply(Op.RECIPROCAL, column[j])
             for i, node in column.items():
                 factors[i, j] = graph.apply(Op.MULTIPLY, node, column[j]) if i > j else node
@@ -79,10 +81,10 @@ class Pattern:
         x = [right.get(unknown, graph.zero) for unknown in self.order]
         # Going by columns gives the processor independent work while a result is under way.
         for j in range(len(x)):
-            for i in j + 1 + np.flatnonzero(self.filled[j + 1 :, j]):
+            for i in (j + 1 + np.flatnonzero(self.filled[j + 1 :, j])).tolist():
                 x[i] = graph.apply(Op.SUBTRACT_PRODUCT, x[i], factors[i, j], x[j])
         for j in reversed(range(len(x))):
             x[j] = graph.apply(Op.MULTIPLY, x[j], factors[j, j])
-            for i in np.flatnonzero(self.filled[:j, j])[::-1]:
+            for i in np.flatnonzero(self.filled[:j, j])[::-1].tolist():
                 x[i] = graph.apply(Op.SUBTRACT_PRODUCT, x[i], factors[i, j], x[j])
         return dict(zip(self.order, x, strict=True))

@@ -11,8 +11,8 @@ from codes_core.errors import InputError
 DEFAULT_ACCURACY = 0.02  # dex
 LEAST_ACCURACY, MOST_ACCURACY = 1e-8, 1.0
 LEAST_RTOL, MOST_RTOL = 1e-13, 0.1
-# Accuracy counts densities from 1e-14 of all particles on, and allows those ten times the error.
-_COUNTED_SHARE = 5e-14
+COUNTED_SHARE = 1e-14  # of all particles; an accuracy does not count densities below this
+_NEGLECTED_SHARE = 5 * COUNTED_SHARE  # such traces may have ten times the error
 
 
 class Tolerances(NamedTuple):
@@ -30,6 +30,11 @@ class Tolerances(NamedTuple):
         return Tolerances(float(rtol), float(atol))
 
     @staticmethod
+    def relative(rtol: float) -> Tolerances:
+        """Return tolerances that hold `rtol` for every density that an accuracy counts."""
+        return Tolerances.checked(rtol, 0.0)._replace(atol_share=_NEGLECTED_SHARE * rtol)
+
+    @staticmethod
     @lru_cache(maxsize=16)
     def of(accuracy: float) -> Tolerances:
         """Return the tolerances for an error in dex at the end of a simulation.
@@ -40,5 +45,4 @@ class Tolerances(NamedTuple):
         if not LEAST_ACCURACY <= accuracy <= MOST_ACCURACY:
             limits = f"from {LEAST_ACCURACY} to {MOST_ACCURACY:g} dex"
             raise InputError(f"must be {limits}, not {accuracy}", "accuracy")
-        rtol = min(accuracy, MOST_RTOL)
-        return Tolerances(rtol, atol_share=_COUNTED_SHARE * rtol)
+        return Tolerances.relative(min(accuracy, MOST_RTOL))

@@ -51,7 +51,9 @@ class Unrolled:
         for i, part in enumerate(parts):
             lines, local = [], set()
             for node in part:
-                operands = [f"v{x}" if x in local else self._stored(x, slots) for x in graph[node].operands]
+                operands = [
+                    f"v{x}" if x in local else self._stored(x, slots) for x in graph[node].operands
+                ]
                 lines.append(f"const V v{node} = {self._expression(node, operands)};")
                 local.add(node)
                 if not (stores := targets.pop(node, [])) and last_part[node] > i:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from codes_core.data import LARGEST
-from codes_core.data.transforms import Columns
 from codes_core.trust.guard import Guard, within
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ class GuardedStep(nn.Module):
         super().__init__()
         self.model, self.guard, self.threshold = model, guard, threshold
         transforms = model.transforms
-        self.register_buffer("least", model.tensor(_least(transforms.states)))
+        self.register_buffer("least", model.tensor(model.least_state).clamp_min(-LARGEST))
         positive = [1e-300 if log else -LARGEST for log in transforms.params.log10]
         self.register_buffer("least_params", model.tensor(positive))
 
@@ -49,7 +48,3 @@ class GuardedStep(nn.Module):
         error = torch.where(advanced & (error <= LARGEST), error, math.inf)
         trusted = self.guard.covers(state, params) & (error <= self.threshold)
         return Verdict(torch.where(advanced[:, None], after, state), advanced, error, trusted)
-
-
-def _least(columns: Columns) -> list[float]:
-    return [max(value, -LARGEST) for value in columns.least]

@@ -26,7 +26,10 @@ def solve_as(
     if sorted(labels) != sorted(network.labels):
         differing = ", ".join(sorted(set(labels) ^ set(network.labels)))
         raise InputError(f"the model and the network differ in {differing}", "network")
-    if sorted(about.parameter_names) != sorted(network.parameter_names):
+    names = about.parameter_names
+    if about.physics is not None and list(about.physics.parameters) == network.parameter_names:
+        names = network.parameter_names  # training may have renamed them, but not moved them
+    if sorted(names) != sorted(network.parameter_names):
         raise InputError("the model and the network have different parameters", "network")
     if model.transforms.static[labels.index("Tgas")] != network.is_isothermal:
         cause = "only one of the model and the network changes the temperature"
@@ -34,10 +37,9 @@ def solve_as(
             f"{cause}; `read_spec(...).read_network()` has heating and cooling", "network"
         )
     columns = [labels.index(label) for label in network.labels]
-    params = params[:, [about.parameter_names.index(name) for name in network.parameter_names]]
+    params = params[:, [names.index(name) for name in network.parameter_names]]
     after = np.empty_like(states)
-    if len(states):  # a negative density, as advection leaves, counts as none
-        after[:, columns] = network.solve(
-            states[:, columns].clip(min=0), seconds * dts[:, None], params
-        )[:, 0]
+    if len(states):  # a negative density that the surrogate would take as zero is zero here too
+        states = np.where(states >= model.least_state, states.clip(min=0), states)
+        after[:, columns] = network.solve(states[:, columns], seconds * dts[:, None], params)[:, 0]
     return after

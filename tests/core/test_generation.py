@@ -13,7 +13,6 @@ from codes_core.data.units import YEAR
 from codes_core.data.writing import deal, write_dataset
 from codes_core.errors import InputError
 from codes_core.generation import spec_fields
-from codes_core.generation.sampling import Sampler
 from codes_core.generation.solving import Solve
 from codes_core.generation.spec import GenerationSpec
 from codes_core.tasks.task import Host
@@ -34,7 +33,7 @@ def generated(tmp_path_factory):
         spec(times={"first": 0.08, "last": 1e4, "count": 20, "unit": "yr"}),
         tmp_path_factory.mktemp("g") / "data.h5",
     )
-    chunk = np.load(io.BytesIO(Solve(asked, *Sampler(asked).take(100)).run(None, Host()).content))
+    chunk = np.load(io.BytesIO(Solve(asked, *asked.sampler().take(100)).run(None, Host()).content))
     assert not len(chunk["failed"])
     parts = [Split(chunk["states"], chunk["params"])]
     write_dataset(path, asked.describe(), asked.times.grid, deal(100, 0), parts)
@@ -43,7 +42,7 @@ def generated(tmp_path_factory):
 
 def test_draws_keep_to_their_ranges_and_constraints():
     ranges = {"G": [0.1, 10], "Av": {"low": 1, "high": 9, "log": False}}
-    sampler = Sampler(spec(parameters=ranges, thermal={"heating": {"light": "G * exp(-Av)"}}))
+    sampler = spec(parameters=ranges, thermal={"heating": {"light": "G * exp(-Av)"}}).sampler()
     states, params = sampler.take(4000)
     x = dict(zip(sampler.labels, states.T, strict=True))
     hydrogen = x["H"] + x["H+"] + x["H-"] + 2 * (x["H2"] + x["H2+"])
@@ -58,16 +57,16 @@ def test_draws_keep_to_their_ranges_and_constraints():
 
 
 def test_draws_depend_on_the_seed_alone():
-    whole, sampler = Sampler(spec()).take(5000)[0], Sampler(spec())
+    whole, sampler = spec().sampler().take(5000)[0], spec().sampler()
     np.testing.assert_array_equal(whole, np.vstack([sampler.take(n)[0] for n in (1, 3999, 1000)]))
-    assert (whole[0] != Sampler(spec(seed=1)).take(1)[0]).all()
+    assert (whole[0] != spec(seed=1).sampler().take(1)[0]).all()
 
 
 def test_ratios_are_met_where_molecules_tie_elements_together():
     fields = {"solver": "any", "labels": "H, H2, C, O, CO, H2O", "times": EXAMPLE["times"]}
     fields |= {"abundances": {"metals": [1e-9, 1e-6], "others": [0.1, 1]}}
     asked = GenerationSpec.parse(fields | {"element_ratios": {"c": 1e-4, "O": 3e-4}})
-    h, h2, c, o, co, water = Sampler(asked).take(100)[0].T
+    h, h2, c, o, co, water = asked.sampler().take(100)[0].T
     ratios = np.array([c + co, o + co + water]) / (h + 2 * h2 + 2 * water)
     np.testing.assert_allclose(ratios.T, [[1e-4, 3e-4]] * 100, rtol=1e-5)
 
@@ -89,7 +88,7 @@ def test_ratios_are_met_where_molecules_tie_elements_together():
 )
 def test_a_spec_that_cannot_work_is_refused(change, cause):
     with pytest.raises(InputError, match=cause):
-        Sampler(spec(**change)).take(1)
+        spec(**change).sampler().take(1)
 
 
 def test_the_example_conserves_and_untrusted_cells_are_solved(generated):

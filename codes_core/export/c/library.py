@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from codes_core.errors import ExportFailed
-from codes_core.export.c.source import FLAGS, NATIVE, c_files
+from codes_core.export.c.interface import FLAGS, NATIVE
+from codes_core.export.c.source import c_files
 from codes_core.export.target import Answer, Cells, Target
 from codes_core.trust.cell import GuardedStep
 

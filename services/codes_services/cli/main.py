@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from codes_core.errors import ExportFailed, InputError
+from codes_core.errors import ExportFailed, InputError, SolverFailed
 from codes_services.cli import benchmark, data, export, manage, models, nodes, service, tune
 from codes_services.errors import ServiceError
 
@@ -74,9 +74,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that has no µ
     try:
         app(prog_name="codes")
-    except (InputError, ServiceError, ExportFailed, OSError) as error:
+    except (InputError, ServiceError, ExportFailed, SolverFailed, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, ServiceError | ExportFailed) else 2)
+        sys.exit(1 if isinstance(error, ServiceError | ExportFailed | SolverFailed) else 2)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ def dataset_facts(summary: Json) -> dict[str, object]:
         "Trajectories": ", ".join(f"{n:,} {role}" for role, n in counts),
         "Times": f"{times} from {first:g} to {last:g} {summary['time_unit'] or '(unit unknown)'}",
         "Temperature": summary["temperature"] or "no column",
+        "Physics": "carries its network" if summary.get("has_physics") else "not carried",
     }
 
 

@@ -32,6 +32,7 @@ class Dataset(BaseModel):
     n_quantities: int
     n_parameters: int
     own_times: bool = Field(False, description="Each trajectory has times of its own")
+    has_physics: bool = Field(False, description="It carries the network that it was made with")
     time_range: tuple[float, float]
 
 

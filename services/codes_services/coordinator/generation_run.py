@@ -15,7 +15,6 @@ from codes_core.data.options import DataOptions
 from codes_core.data.writing import FEWEST_TRAJECTORIES, deal, write_dataset
 from codes_core.files import write_file
 from codes_core.generation.active import POOL
-from codes_core.generation.sampling import Sampler
 from codes_core.generation.solving import Solve, chunk_size
 from codes_core.generation.spec import GenerationSpec
 from codes_core.tasks.task import Outcome
@@ -55,7 +54,7 @@ class GenerationRun(Run):
 
     def _draw(self) -> Iterator[tuple[int, Solve]]:
         # The salt keeps an addition from drawing its dataset's own validation and test states.
-        spec, sampler = self.spec, Sampler(self.spec, salt=self.row.base or "")
+        spec, sampler = self.spec, self.spec.sampler(salt=self.row.base or "")
         model = (
             self.db.artifacts.uploaded_model(spec.active.model).read_bytes()
             if spec.active

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codes_core.data.hdf5 import first_trajectories
+from codes_core.data.hdf5 import first_trajectories, stored_physics
 from codes_core.errors import InputError
 from codes_core.files import write_file
 from codes_core.generation.spec import Active, GenerationSpec
@@ -20,13 +20,11 @@ from codes_services.store.tables import GenerationRow
 
 def create_generation(db: Database, spec: GenerationSpec, may_name_code: bool) -> GenerationRow:
     """Check the spec and its network, and queue it."""
-    from codes_core.generation.sampling import Sampler  # this imports torch
-
     if (":" in (spec.solver or "") or spec.solver_folder is not None) and not may_name_code:
         raise InputError("a service runs only solvers that are installed on its workers", "solver")
     check_name(spec.name)
     check_room(db)
-    state, _ = Sampler(spec).take(1)
+    state, _ = spec.sampler().take(1)
     base = _base(db, spec, spec.active) if spec.active else None
     count = spec.trajectories + (sum(base["trajectories"].values()) if base else 0)
     size = count * 4 * (spec.times.count * state.size + len(spec.parameters)) + 8 * spec.times.count
@@ -51,7 +49,10 @@ def _base(db: Database, spec: GenerationSpec, active: Active) -> Any:
             if theirs[key] != getattr(about, key):
                 cause = f"it has the {key} {theirs[key]}, and the spec {getattr(about, key)}"
                 raise InputError(cause, f"active.{field}")
-    times = first_trajectories(db.artifacts.dataset(summary["digest"]), "train", 1).times
+    file = db.artifacts.dataset(summary["digest"])
+    if (physics := stored_physics(file)) is not None and not physics.has_equations_of(spec):
+        raise InputError("it was made with another network or other rates", "active.dataset")
+    times = first_trajectories(file, "train", 1).times
     assert times is not None
     same = times.size == spec.times.count and np.allclose(times, spec.times.grid, atol=0)
     if summary.get("own_times") or not same:

@@ -48,7 +48,7 @@ def free_port() -> int:
 
 @dataclass(frozen=True)
 class NodeSpec:
-    home: Path  # stands in for the user's home folder
+    home: Path  # a folder in CODES_HOME that stands in for the user's home folder
     token: str | None
     loopback: bool
     join: str | None = None  # the head's HOST:PORT; without it this node is the head
@@ -86,6 +86,7 @@ class Node:
         environment = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD)}
         environment |= ray_environment(spec.token, spec.loopback) | {
             "HOME": str(spec.home),
+            "CODES_HOME": str(spec.home.parent),  # where workers keep their compiled solvers
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "PYTHONUNBUFFERED": "1",
         }

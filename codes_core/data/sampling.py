@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from codes_core.chemistry.species import CHARGE, compositions, usual_label
+from codes_core.data.dataset import find_temperature
+from codes_core.data.physics import Physics, Span
 from codes_core.errors import InputError, unknown
-from codes_core.generation.spec import GenerationSpec, Span
 
 _BLOCK, _LEAST_ACCEPTED = 4096, 16
 _ROUNDS = 50
@@ -19,16 +20,15 @@ _LIGHT = {"H", "D", "He", CHARGE}
 class Sampler:
     """A draw that cannot meet the constraints is passed over."""
 
-    def __init__(self, spec: GenerationSpec, salt: str = "") -> None:
+    def __init__(self, spec: Physics, labels: list[str], seed: int, salt: str = "") -> None:
         """Each `salt` gives another sequence."""
-        about, self._spec = spec.describe(), spec
-        self.labels = labels = about.labels
-        self._temperature = None if about.temperature is None else labels.index(about.temperature)
+        self._spec, self.labels, temperature = spec, labels, find_temperature(labels)
+        self._temperature = None if temperature is None else labels.index(temperature)
         if (self._temperature is None) != (spec.temperature is None):
             raise InputError("goes with a column such as Tgas, and only with one", "temperature")
         if spec.temperature and spec.temperature.low <= 0:
             raise InputError("must be positive", "temperature")
-        self._made_of = compositions([x if x != about.temperature else None for x in labels])
+        self._made_of = compositions([x if x != temperature else None for x in labels])
         electrons = [j for j, parts in enumerate(self._made_of) if parts == {CHARGE: -1}]
         self._electron = electrons[0] if electrons and spec.neutral else None
         self._drawn = [
@@ -50,7 +50,7 @@ class Sampler:
             *self._abundances(),
         ]
         self._engine = torch.quasirandom.SobolEngine(
-            len(self._spans), scramble=True, seed=zlib.crc32(salt.encode(), spec.seed)
+            len(self._spans), scramble=True, seed=zlib.crc32(salt.encode(), seed)
         )
         self._ready = np.empty((0, len(labels) + len(spec.parameters)))
 

@@ -1,0 +1,146 @@
+"""The solver alone as a C export: write it, measure its error and speed, and describe it."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from codes_core.chemistry.network import Network
+from codes_core.data.physics import Physics
+from codes_core.data.sampling import Sampler
+from codes_core.data.units import seconds_in
+from codes_core.errors import ExportFailed
+from codes_core.evaluation.stopwatch import device_name, durations
+from codes_core.export.c.interface import Interface, check_file
+from codes_core.export.c.library import Library
+from codes_core.export.c.names import name_columns
+from codes_core.export.card_files import card_files, card_heading
+from codes_core.export.spec import SolverExportSpec
+from codes_core.export.target import Cells
+from codes_core.solver.compiler import load_library
+from codes_core.solver.status import CAUSES, NEGATIVE_ROUNDING
+from codes_core.solver.tolerances import COUNTED_SHARE, LEAST_RTOL, Tolerances
+
+_MOST_CELLS, _FEWEST_CELLS, _CHECKED_CELLS = 1024, 16, 64
+_SAMPLED_WORK = 1_500_000  # cells times species squared, which keeps a large network's export quick
+_TIMING_SECONDS = 0.2
+Json = dict[str, Any]
+
+
+def c_files(physics: Physics, spec: SolverExportSpec) -> dict[str, bytes]:
+    network = physics.read_network()
+    interface = Interface(
+        spec.name,
+        kind="solver",
+        title=f"A solver of {len(network.reactions):,} reactions",
+        columns=name_columns(network.labels),
+        parameters=name_columns(network.parameter_names),
+        temperature=0,
+        time_unit=physics.times.unit,
+        max_dt=sys.float_info.max,
+    )
+    return interface.files(
+        solver=network.source,
+        tolerances=spec.tolerances(),
+        causes=CAUSES,
+        negative_rounding=NEGATIVE_ROUNDING,
+    )
+
+
+def export_solver(physics: Physics, spec: SolverExportSpec) -> tuple[dict[str, bytes], Json]:
+    """Return the files, and the card's content."""
+    network, files, tolerances = physics.read_network(), c_files(physics, spec), spec.tolerances()
+    header, source = (files[f"{spec.name}_model.{x}"].decode() for x in "hc")
+    library = Library(
+        load_library(source.replace(f'#include "{spec.name}_model.h"', header)), spec.name
+    )
+    cells, truth, failures = _sample(physics, network, tolerances)
+    found, _, solved = library.run(cells)
+    if not solved.any():
+        raise ExportFailed("the export solved no sample cell; its tolerances may be too tight")
+    left = len(solved) - int(solved.sum()) + failures.total()
+    floor = COUNTED_SHARE * truth[:, 1:].sum(axis=1, keepdims=True) + sys.float_info.min
+    errors = np.abs(np.log10(np.maximum(found, floor) / np.maximum(truth, floor)))[solved]
+    card = card_heading("solver", spec.to, spec.name) | _describe(physics, network)
+    card |= {
+        "accuracy": spec.stated_accuracy,
+        "tolerances": tolerances._asdict(),
+        "check": {
+            "cells": len(solved) + failures.total(),
+            "left": left,
+            "causes": dict(failures),
+            "mean": float(errors.mean()),
+            "tail": float(np.quantile(errors.max(axis=1), 0.99)),
+            "max": float(errors.max()),
+        },
+        "speed": _time(library, cells, physics),
+    }
+    # Another compiler's rounding may lead to other steps, and so to another error of like size.
+    allowed = (
+        2 * np.abs(found - truth) + 5 * tolerances.rtol * (truth + 10 * floor) + tolerances.atol
+    )
+    arrays = dict(zip(("before", "dt", "params"), cells, strict=True), after=truth, allowed=allowed)
+    expectations = {key: values[solved][:_CHECKED_CELLS] for key, values in arrays.items()}
+    files |= card_files("solver_card.html.jinja", card)
+    return files | check_file(spec.name, "solver", expectations), card
+
+
+def _sample(
+    physics: Physics, network: Network, tolerances: Tolerances
+) -> tuple[Cells, np.ndarray, Counter[str]]:
+    """Return cells from the spec's trajectories, their accurate results, and why others failed."""
+    count = min(max(_SAMPLED_WORK // len(network.labels) ** 2, _FEWEST_CELLS), _MOST_CELLS)
+    states, params = Sampler(physics, network.labels, seed=0, salt="export").take(count)
+    times = physics.times.grid[physics.times.grid > 0]
+    start, dt = np.random.default_rng(0).choice(times, (2, count))
+    rtol = max(min(tolerances.rtol / 100, 1e-5), LEAST_RTOL)
+    atol = 1e-3 * rtol * COUNTED_SHARE * states[:, 1:].sum(axis=1).min()
+    unit = seconds_in(physics.times.unit) or 1
+    before, causes = network.try_solve(states, unit * start[:, None], params, rtol, atol)
+    failures, good = Counter(causes.values()), np.isfinite(before).all(axis=(1, 2))
+    cells = before[good, 0], dt[good], params[good]
+    after, causes = network.try_solve(cells[0], unit * cells[1][:, None], cells[2], rtol, atol)
+    failures.update(causes.values())
+    if failures.total() > count / 2:
+        cause = failures.most_common(1)[0][0]
+        raise ExportFailed(f"{failures.total()} of {count} sample cells cannot be solved: {cause}")
+    good = np.isfinite(after).all(axis=(1, 2))
+    return (cells[0][good], cells[1][good], cells[2][good]), after[good, 0], failures
+
+
+def _time(library: Library, cells: Cells, physics: Physics) -> Json:
+    """Time the sample cells with their own steps, and with the shortest step of the spec."""
+    state, dt, params = cells
+    short = np.full(len(dt), physics.times.grid[physics.times.grid > 0][0])
+
+    def per_cell(some: Cells) -> float:
+        return min(durations(library.bind(some), torch.device("cpu"), _TIMING_SECONDS)) / len(
+            some[1]
+        )
+
+    return {
+        "device": device_name("cpu"),
+        "seconds_per_cell": per_cell(cells),
+        "short_dt": float(short[0]),
+        "seconds_per_short_step": per_cell((state, short, params)),
+    }
+
+
+def _describe(physics: Physics, network: Network) -> Json:
+    kinds = (("quantity", network.labels), ("parameter", network.parameter_names))
+    return {
+        "network_sha256": hashlib.sha256((physics.network or "").encode()).hexdigest(),
+        "reactions": len(network.reactions),
+        "columns": [{"name": name, "kind": kind} for kind, names in kinds for name in names],
+        "conserves": network.conserved,
+        "is_isothermal": network.is_isothermal,
+        "temperature": network.labels[0],
+        "time_unit": physics.times.unit,
+        "seconds_per_time_unit": seconds_in(physics.times.unit),
+        "physics": physics.model_dump(include=set(Physics.model_fields) - {"network"}),
+    }
