@@ -27,6 +27,14 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def solver_cache(tmp_path_factory):
+    """Keeps compiled solvers out of the user's own home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CODES_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture
 def dataset_of(tmp_path):
     return lambda content: read_dataset(datasets.write(tmp_path / "data.h5", content))

@@ -1,7 +1,8 @@
 # From a Fortran solver to a simulation that calls its surrogate.
 CODES ?= codes
 TRAINING ?= --budget 30s
-FORTRAN = gfortran -O2
+FFLAGS ?= -O2
+FORTRAN = gfortran $(FFLAGS)
 
 run: grid
 	./grid

@@ -61,6 +61,7 @@ def spoiled(name, index, value):
         ({"labels": ["one"]}, "1 names for 3 columns"),
         ({"temperature": "Tdust"}, "unknown label 'Tdust'"),
         ({"format_version": 99}, "upgrade"),
+        ({"physics": "{"}, "attribute 'physics'"),
         ({"train": h5py.ExternalLink("other.h5", "train")}, "not a link"),
         (spoiled("train", (3, 2, 1), np.nan), r"NaN at index \[3, 2, 1\]"),
         (spoiled("test_params", (0, 1), np.inf), "'test_params' holds inf"),

@@ -22,6 +22,7 @@ from codes_core.export.timing import time_kernel
 from codes_core.export.writing import export
 from codes_core.trust.level import Level
 from tests.support import datasets, needs
+from tests.support.building import STRICT_FORTRAN, run
 from tests.support.trained import cells, hydrogen_model, train
 
 SMALL = {
@@ -38,12 +39,6 @@ def write(model, folder, **spec):
     for name, content in files.items():
         (folder / name).write_bytes(content)
     return card
-
-
-def run(*command, cwd):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +67,8 @@ def test_every_architecture_exports_to_c(problem, tmp_path, architecture):
     model = train(problem, architecture, SMALL[architecture], 20)
     card = write(model, tmp_path)
     assert card["check"]["max"] < 1e-4
+    run("cc", "-Wall", "-Werror", "-fsyntax-only", "codes_model.c", cwd=tmp_path)
+    run(needs.program("gfortran"), *STRICT_FORTRAN, "-c", "codes_surrogate.f90", cwd=tmp_path)
     assert (card["integrator"] is None) == (architecture != "latent_neural_ode")
     assert card["integrator"] is None or 0 < card["integrator"]["max"] < 0.02
 
@@ -130,6 +127,16 @@ def test_c_advances_trusted_rows_and_leaves_the_others(exported, n):
     assert status == (n > 2)
     usable = np.isfinite(state).all(axis=1) & (state[:, 0] < 1e4)
     np.testing.assert_allclose(after[usable], expected.state[usable], rtol=1e-4)
+
+
+def test_c_refuses_a_temperature_up_to_zero(exported):
+    model, dataset, folder = exported
+    state = dataset.test.states[:3, 0].astype(float)
+    state[:, 0] = [-5, 0, -1e-20]
+    status, after, _ = c_step(folder, state, [1, 1, 1], flags=False)
+    assert status == 1
+    np.testing.assert_array_equal(after, state)
+    np.testing.assert_array_equal(model.assess(state, 1).state, state)
 
 
 def test_c_conserves_over_many_steps(exported):
@@ -198,7 +205,7 @@ def test_fortran_calls_it_through_cmake(exported, tmp_path):
     (tmp_path / "user.f90").write_text(FORTRAN)
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.15)\nproject(user C Fortran)\n"
-        'set(CMAKE_Fortran_FLAGS "-std=f2018 -fcheck=all -ffpe-trap=invalid,zero,overflow")\n'
+        'set(CMAKE_Fortran_FLAGS "-std=f2008 -fdefault-integer-8 -fcheck=all -ffpe-trap=invalid,zero,overflow")\n'
         f"add_subdirectory({folder} model)\nadd_executable(user user.f90)\n"
         "target_link_libraries(user codes_surrogate)\n"
     )

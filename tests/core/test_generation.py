@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from codes_core import load
 from codes_core.data import hdf5
 from codes_core.data.dataset import Split
 from codes_core.data.units import YEAR
@@ -15,6 +16,7 @@ from codes_core.errors import InputError
 from codes_core.generation import spec_fields
 from codes_core.generation.solving import Solve
 from codes_core.generation.spec import GenerationSpec
+from codes_core.model_file import model_bytes, parse_model
 from codes_core.tasks.task import Host
 from codes_core.training import problem as problems
 from codes_core.training.trainer import Trainer
@@ -103,8 +105,38 @@ def test_the_example_conserves_and_untrusted_cells_are_solved(generated):
     expected = np.where(result.trusted[:, None], model.predict(state, 10.0), exact)
     np.testing.assert_array_equal(result.state, expected)
     np.testing.assert_array_equal(model.advance(network, state[0], 10.0).state, exact[0])
+    np.testing.assert_array_equal(model.advance(None, state, 10.0, fallback=0.2).state, expected)
+    with pytest.raises(InputError, match="'H' is negative"):
+        model.advance(network, state[2] * np.where(np.arange(10) == 3, -1e9, 1), 10.0)
     with pytest.raises(InputError, match="changes the temperature"):
         model.advance(spec(thermal=None).read_network(), state, 10.0)
+
+
+def test_the_physics_travels_into_the_dataset_and_the_model(generated):
+    dataset = hdf5.read_dataset(generated)
+    model = parse_model(
+        model_bytes(train(problems.Problem(dataset), "fcnn", {"hidden_width": 8}, 1))
+    )
+    assert model.physics == dataset.about.physics
+    assert (model.physics.network, model.physics.rtol) == (EXAMPLE["network"], EXAMPLE["rtol"])
+    assert (model.physics.thermal, model.physics.density) == (spec().thermal, spec().density)
+    states, seconds = dataset.test.states, YEAR * (dataset.times - dataset.times[0])
+    again = model.read_network().solve(states[:, 0], seconds)
+    np.testing.assert_allclose(again, states, rtol=1e-3, atol=1e-20)
+
+
+def test_files_of_the_first_release_open():
+    folder = Path(__file__).parents[1] / "support/released"
+    dataset, model = (
+        hdf5.read_dataset(folder / "dataset_1.h5"),
+        load(folder / "model_1.safetensors"),
+    )
+    assert dataset.about == model.about and model.physics is None
+    assert dataset.test.states[0, -1, :2].tolist() == [77.61288452148438, 0.12327577918767929]
+    after = model.predict(dataset.test.states[0, 0], 10.0)
+    assert after[:3] == pytest.approx([3589.543877, 0.1632213647, 1.294060708e-10], rel=1e-4, abs=0)
+    with pytest.raises(InputError, match="not generated from a network"):
+        model.advance(None, after, 1.0)
 
 
 def test_a_split_larger_than_the_device_is_trained_on_in_turns(generated, monkeypatch):

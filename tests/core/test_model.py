@@ -36,7 +36,7 @@ def test_a_saved_model_predicts_the_same_and_knows_its_dataset(model, problem, t
     with safetensors.safe_open(path, "np") as file:
         header = json.loads(file.metadata()["codes"])
     assert (header["format_version"], header["dataset"]["digest"]) == (
-        1,
+        2,
         problem.dataset.about.digest,
     )
 
@@ -58,6 +58,8 @@ def test_a_damaged_or_newer_model_file_is_refused(model, tmp_path, monkeypatch):
     [
         (STATE[:, :2], 1, PARAMS, r"state: got shape \(2, 2\).*Tgas, A, B"),
         (STATE, 1, None, "needs k, cooling"),
+        (STATE * [0, 1, 1], 1, PARAMS, "'Tgas' must be above zero, but is 0"),
+        (STATE * [-1e-9, 1, 1], 1, PARAMS, "'Tgas' must be above zero, but is -"),
         (STATE, [1, 2, 3], PARAMS, "dt: shape"),
         (STATE, -1, PARAMS, "dt: must be finite and not negative"),
         (STATE, 1e9, PARAMS, "outside the trained range"),

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from codes_core.data.hdf5 import read_dataset
+from codes_core.data.units import YEAR
 from codes_core.errors import InputError
-from codes_core.generation import spec_fields
+from codes_core.generation import read_spec, spec_fields
 from codes_core.generation.spec import GenerationSpec
 from codes_core.model_file import model_bytes
 from codes_core.tasks.task import Host
@@ -27,6 +28,7 @@ from tests.support.processes import CODES, Command, codes, codes_json, wait_for
 from tests.support.trained import train
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+STRICT = ["FFLAGS=-O2 -std=f2008 -fdefault-integer-8 -Wall -Werror", "CFLAGS=-Wall -Werror"]
 DECAY = {
     "solver": "decay",
     "labels": ["A"],
@@ -149,7 +151,7 @@ def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env,
         "data",
         "generate",
         folder / "data.yaml",
-        "--trajectories=800",
+        "--trajectories=20000",
         "--workers=1",
         "--out",
         data,
@@ -158,7 +160,7 @@ def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env,
     wait_for(lambda: list(tmp_path.rglob("*.checkpoint")), "a chunk")
     first.process.send_signal(signal.SIGINT)
     assert first.process.wait(60) == 130
-    assert codes_json(*generate, env=env)["solved"] == 800
+    assert codes_json(*generate, env=env)["solved"] == 20000
     (run,) = codes_json("list", env=env)["generations"]
     assert run["spec"]["network"] == spec_fields(folder / "data.yaml")["network"]
     small = "spaces: {all: {hidden_width: 24, stages: 1}}\ntrials: 1\ntrial_time: 1s\n"
@@ -179,7 +181,7 @@ def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env,
 def test_from_a_fortran_solver_to_a_fortran_simulation(env, tmp_path):
     needs.program("gfortran")
     folder = shutil.copytree(EXAMPLES / "fortran", tmp_path / "example")
-    command = ["make", "-B", f"CODES={CODES}", "TRAINING=--epochs 8"]
+    command = ["make", "-B", f"CODES={CODES}", "TRAINING=--epochs 8", *STRICT]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     fell_back, error = map(
@@ -187,6 +189,47 @@ def test_from_a_fortran_solver_to_a_fortran_simulation(env, tmp_path):
     )
     assert 0 < fell_back < 50
     assert error < 0.15
+
+
+def test_from_a_network_to_a_fortran_simulation(env, tmp_path):
+    needs.program("gfortran")
+    folder = shutil.copytree(EXAMPLES / "primordial", tmp_path / "example")
+    command = ["make", "-B", f"CODES={CODES}", *STRICT]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    years, temperature, electrons = np.loadtxt(done.stdout.splitlines()[-7:]).T[:3]
+    network = read_spec(folder / "data.yaml").read_network()
+    start = {"Tgas": 1e5, "H": 1, "He": 0.1, "H+": 1e-4, "e-": 1e-4}
+    truth = network.solve([start.get(x, 0) for x in network.labels], years * YEAR)[:, :2]
+    assert np.abs(np.log10(np.column_stack([temperature, electrons]) / truth)).max() < 0.02
+
+
+def test_a_flag_of_the_other_kind_of_export_is_refused(env, tmp_path):
+    spec, out = EXAMPLES / "primordial/data.yaml", ("--out", tmp_path / "out")
+    for source, flag, cause in (
+        (spec, "--fallback=1%", "--fallback: applies to a model"),
+        ("model.safetensors", "--accuracy=0.1", "--accuracy: applies to a generation spec"),
+        (spec, "--accuracy=0", "accuracy: must be from"),
+        (spec, "--to=onnx", "to: Input should be 'c'"),
+        (EXAMPLES / "fortran/data.yaml", "--to=c", "has a solver of its own"),
+    ):
+        assert cause in codes("export", source, flag, *out, env=env, status=2).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_addition_must_come_from_the_same_network(db, api):
+    fields = spec_fields(EXAMPLES / "primordial/data.yaml") | {"trajectories": 20}
+    base = create_generation(db, GenerationSpec.parse(fields | {"name": "base"}), False)
+    assert drive(db, base.id).dataset["has_physics"]
+    dataset = read_dataset(db.artifacts.dataset(api.get("/v1/datasets").json()[1]["digest"]))
+    model = model_bytes(train(Problem(dataset), "fcnn", {"hidden_width": 8}, 1))
+    fields["active"] = {
+        "dataset": "base",
+        "model": api.post("/v1/models", content=model).json()["digest"],
+    }
+    assert api.post("/v1/generations", json=fields).status_code == 201
+    other = api.post("/v1/generations", json=fields | {"variables": {"user_crate": 1e-15}})
+    assert "another network or other rates" in other.json()["detail"]
 
 
 def test_an_onnx_export_reports_to_nobody(problem, env, tmp_path):
