@@ -22,13 +22,22 @@ from codes_core.tasks.task import Host, Outcome, Task, describe_error
 
 ENTRY_POINT_GROUP = "codes.solvers"
 _SECONDS_EACH = 60  # that a solve may take before it counts as hung
-_MOST_VALUES = 2**21
+_MOST_VALUES, _MOST_CHUNKS = 2**21, 16
 Solver = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]  # (Q,), (T,), (P,) to (T, Q)
 
 
 def chunk_size(spec: GenerationSpec) -> int:
     values = spec.times.count * len(spec.describe().labels)
     return max(1, min(256 if spec.network else 64, _MOST_VALUES // values))
+
+
+def most_chunks_per_task(spec: GenerationSpec) -> int:
+    """Return how many chunks keep the compiled solver busy for about half a second."""
+    if spec.network is None or spec.active:
+        return 1
+    columns = len(spec.describe().labels)
+    work = chunk_size(spec) * columns * max(spec.times.count, columns)
+    return min(max(1, 2 * _MOST_VALUES // work), _MOST_CHUNKS)
 
 
 def find_solver(spec: GenerationSpec) -> Solver:
@@ -66,7 +75,7 @@ class Solve(Task):
         solved = np.isfinite(found).all(axis=(1, 2))
         failed = np.flatnonzero(~solved).tolist()
         if self.spec.network or self.spec.density:
-            found = found.clip(min=self.spec.floor)
+            found.clip(min=self.spec.floor, out=found)
         np.savez(
             file := io.BytesIO(),
             states=found[solved],

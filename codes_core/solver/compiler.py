@@ -16,13 +16,13 @@ from filelock import FileLock
 from codes_core.errors import SolverFailed
 from codes_core.files import replacing
 
-# Without the standard libraries the compiler need not build its own copies of them, which takes
-# seconds. The few functions that a solver calls are those that Python has loaded already.
 _FLAGS = (
     *("-std=c99", "-O2", "-g0", "-march=native", "-mprefer-vector-width=512", "-fPIC"),
     *("-ffp-contract=fast", "-fno-math-errno", "-fno-stack-protector", "-fno-stack-check"),
 )
-_LINKER_FLAGS = ("-shared", "-nostdlib")
+# Without the standard libraries the compiler need not build its own copies of them, which takes
+# seconds. On Linux the few functions that a solver calls are found among those Python has loaded.
+_LINKER_FLAGS = ("-shared", "-nostdlib") if sys.platform == "linux" else ("-shared",)
 
 
 def cache_folder() -> Path:

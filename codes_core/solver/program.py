@@ -15,8 +15,8 @@ from codes_core.solver.operations import Op
 from codes_core.solver.sparse import Pattern, Place
 from codes_core.solver.system import System
 
-# Past either of these, straight-line code takes long to compile and outgrows the caches.
-MAX_UNROLLED_MULTIPLICATIONS, MAX_UNROLLED_FLUXES = 8000, 700
+# Past any of these, straight-line code takes long to compile and outgrows the caches.
+MAX_UNROLLED_MULTIPLICATIONS, MAX_UNROLLED_FLUXES, MAX_UNROLLED_NODES = 8000, 700, 20_000
 MAX_MULTIPLICATIONS = 500_000_000
 
 
@@ -75,6 +75,7 @@ class Program:
         self.is_unrolled = (
             pattern.multiplications <= MAX_UNROLLED_MULTIPLICATIONS
             and len(self.system.fluxes) <= MAX_UNROLLED_FLUXES
+            and len(graph.expressions) <= MAX_UNROLLED_NODES
         )
         if not self.is_unrolled:
             self.pattern = pattern = pattern.with_full_tail()

@@ -67,6 +67,18 @@ def test_failed_solves_are_reported_and_faults_change_nothing(any_db):
     assert not list(any_db.artifacts.root.rglob("*.checkpoint"))
 
 
+def test_a_network_gives_one_file_however_its_chunks_are_grouped(db):
+    fields = spec_fields(EXAMPLES / "primordial/data.yaml") | {"trajectories": 3000, "rtol": 1e-2}
+    ids = [create_generation(db, GenerationSpec.parse(fields), False).id for _ in range(2)]
+    broken = GenerationRun(db, find_run(db, GenerationRow, ids[1]))
+    broken.slots = 3
+    jobs = list(iter(lambda: broken.next_job({}), None))
+    assert [len(job.task.states) for job in jobs[2:5]] == [512, 256, 256]
+    for job in jobs[2], jobs[4]:
+        job.on_result(job.task.run(None, Host()), 0)
+    assert drive(db, ids[0]).dataset["digest"] == drive(db, ids[1]).dataset["digest"]
+
+
 def test_a_pause_during_the_last_write_loses_no_chunk(db, api):
     run = GenerationRun(db, find_run(db, GenerationRow, run_id := queue(db)))
     while job := run.next_job({}):
@@ -164,6 +176,7 @@ def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env,
     (run,) = codes_json("list", env=env)["generations"]
     assert run["spec"]["network"] == spec_fields(folder / "data.yaml")["network"]
     small = "spaces: {all: {hidden_width: 24, stages: 1}}\ntrials: 1\ntrial_time: 1s\n"
+    small += "data: {subset_factor: 25}\n"
     (tmp_path / "small.yaml").write_text(small + "architectures: relaxation")
     tune = (
         "tune",

@@ -1,4 +1,8 @@
-"""A generation from its draws to a registered dataset. A chunk is done once its file is there."""
+"""A generation from its draws to a registered dataset.
+
+A task solves one or more consecutive chunks. Its file has the first one's number, and those chunks
+are done once that file is there.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from codes_core.data.options import DataOptions
 from codes_core.data.writing import FEWEST_TRAJECTORIES, deal, write_dataset
 from codes_core.files import write_file
 from codes_core.generation.active import POOL
-from codes_core.generation.solving import Solve, chunk_size
+from codes_core.generation.solving import Solve, chunk_size, most_chunks_per_task
 from codes_core.generation.spec import GenerationSpec
 from codes_core.tasks.task import Outcome
 from codes_services.coordinator.jobs import Devices, Job, Losses, Lost
@@ -40,10 +44,10 @@ class GenerationRun(Run):
         self._losses = Losses()
         self._error: str | None = None
         row.solved, row.failures = 0, {}
-        done = {n for n in range(self._chunks) if db.artifacts.chunk(row.id, n).exists()}
-        for number in sorted(done):
-            self._count(number)
-        self._tasks = (task for task in self._draw() if task[0] not in done)
+        self._tasks = self._draw({number: self._count(number) for number in self._files()})
+
+    def _files(self) -> list[int]:
+        return [n for n in range(self._chunks) if self.db.artifacts.chunk(self.row.id, n).exists()]
 
     @property
     def has_begun(self) -> bool:
@@ -52,7 +56,8 @@ class GenerationRun(Run):
     def demand(self) -> int:
         return self._left
 
-    def _draw(self) -> Iterator[tuple[int, Solve]]:
+    def _draw(self, done: dict[int, int]) -> Iterator[tuple[int, Solve]]:
+        """Yield the tasks that are left. `done` has the count of chunks in each file."""
         # The salt keeps an addition from drawing its dataset's own validation and test states.
         spec, sampler = self.spec, self.spec.sampler(salt=self.row.base or "")
         model = (
@@ -60,9 +65,18 @@ class GenerationRun(Run):
             if spec.active
             else None
         )
-        for number, first in enumerate(range(0, spec.trajectories, self._size)):
-            count = min(self._size, spec.trajectories - first) * (POOL if model else 1)
-            yield number, Solve(spec, *sampler.take(count), model)
+        number, most = 0, most_chunks_per_task(spec)
+        while number < self._chunks:
+            # Tasks shrink towards the end, so that all workers finish together.
+            wanted = min(most, math.ceil((self._chunks - number) / (2 * max(1, self.slots))))
+            chunks = done.get(number) or next(
+                n for n in range(1, wanted + 1) if n == wanted or number + n in done
+            )
+            count = min(chunks * self._size, spec.trajectories - number * self._size)
+            draws = sampler.take(count * (POOL if model else 1))
+            if number not in done:
+                yield number, Solve(spec, *draws, model)
+            number += chunks
 
     def next_job(self, devices: Devices) -> Job | None:
         found = self._again.popleft() if self._again else next(self._tasks, None)
@@ -80,16 +94,19 @@ class GenerationRun(Run):
             self._count(number)
             self._store()
 
-    def _count(self, number: int) -> None:
+    def _count(self, number: int) -> int:
+        """Add a file's results to the totals, and return the count of its chunks."""
         failures = self.row.failures
         with np.load(self.db.artifacts.chunk(self.row.id, number)) as chunk:
-            self.row.solved += len(chunk["params"])
+            self.row.solved += (solved := len(chunk["params"]))
+            chunks = math.ceil((solved + len(chunk["causes"])) / self._size)
             for cause, start in zip(
                 chunk["causes"].tolist(), chunk["failed"].tolist(), strict=True
             ):
                 key = cause if cause in failures or len(failures) < _MOST_CAUSES else "other causes"
                 failures.setdefault(key, {"count": 0, "first": start})["count"] += 1
-        self._left -= 1
+        self._left -= chunks
+        return chunks
 
     def _store(self, **values: object) -> bool:
         return super()._store(solved=self.row.solved, failures=self.row.failures, **values)
@@ -101,8 +118,8 @@ class GenerationRun(Run):
         if self._error is not None:
             self._end(State.FAILED, self._error)
         elif hopeless or (not self._left and solved < FEWEST_TRAJECTORIES):
-            for number in range(self._chunks):  # or a resume, with the solver mended, would not try
-                self.db.artifacts.chunk(self.row.id, number).unlink(missing_ok=True)
+            for number in self._files():  # or a resume, with the solver mended, would not try
+                self.db.artifacts.chunk(self.row.id, number).unlink()
             cause = max(counts, key=counts.__getitem__)
             self._end(State.FAILED, f"{failed:,} of {failed + solved:,} solves failed: {cause}")
         elif not self._left:
@@ -121,7 +138,7 @@ class GenerationRun(Run):
         def parts() -> Iterator[Split]:
             for split in kept:
                 yield from (split[i : i + self._size] for i in range(0, len(split), self._size))
-            for number in range(self._chunks):
+            for number in self._files():
                 with np.load(self.db.artifacts.chunk(self.row.id, number)) as chunk:
                     yield Split(chunk["states"], chunk["params"])
 
