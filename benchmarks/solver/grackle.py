@@ -1,0 +1,151 @@
+"""The exported solver against Grackle's nine species with cooling, on the same cells and steps.
+
+    pip install gracklepy==1.2    # or put an environment that has it on PYTHONPATH
+    python -m benchmarks.solver.grackle FOLDER
+
+Both solvers get every call that the primordial spec meets in a simulation. Grackle takes one dt for
+a call, so both get the mean where the cells' differ, which is in the collapse alone. Grackle has
+other rates, no cosmic rays and no tolerance, so only the times compare. As a check of the units,
+the table gives how far the temperature moves in one call, how far the two solvers then differ, and
+how far they differ when each runs the whole simulation. `simulations.py` describes FOLDER.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from statistics import median
+from types import ModuleType
+
+import numpy as np
+from gracklepy import FluidContainer, chemistry_data
+from gracklepy.grackle_wrapper import solve_chemistry
+from gracklepy.utilities.physical_constants import mass_hydrogen_cgs
+
+from benchmarks.solver.simulations import (
+    SPECS,
+    Exports,
+    Simulation,
+    Stepper,
+    command_line,
+    load_simulate,
+    summary,
+)
+from codes_core.solver.tolerances import DEFAULT_ACCURACY
+
+# Each species' field and mass number. Grackle scales the electrons' density by the proton's mass.
+FIELDS = {"e-": ("e", 1), "H": ("HI", 1), "H+": ("HII", 1), "H-": ("HM", 1), "H2": ("H2I", 2)}
+FIELDS |= {"H2+": ("H2II", 2), "He": ("HeI", 4), "He+": ("HeII", 4), "He++": ("HeIII", 4)}
+LEAST_SHARE = 1e-20  # of all particles, in place of zero, as in gracklepy's own set-up
+SECONDS_PER_UNIT = 3.15576e13
+REPEATS = 3
+Call = tuple[np.ndarray, np.ndarray]
+
+
+class Grackle:
+    """Its time leaves out the conversion of units, and `overhead` seconds of each call."""
+
+    def __init__(self, simulate: ModuleType, labels: Sequence[str]) -> None:
+        self._chemistry = chemistry = chemistry_data()
+        chemistry.use_grackle = chemistry.with_radiative_cooling = 1
+        chemistry.primordial_chemistry = 2
+        chemistry.metal_cooling = chemistry.UVbackground = chemistry.comoving_coordinates = 0
+        # Grackle rescales the species to this fraction, so it must be that of the simulations.
+        start = dict(zip(labels, simulate.gas(labels, np.ones(1), 100)[0], strict=True))
+        hydrogen = start["H"] + start["H+"] + 2 * start["H2"]
+        chemistry.HydrogenFractionByMass = hydrogen / (hydrogen + 4 * start["He"])
+        chemistry.a_units = chemistry.a_value = 1.0
+        chemistry.density_units, chemistry.length_units = mass_hydrogen_cgs, 3.0857e18
+        chemistry.time_units = SECONDS_PER_UNIT
+        chemistry.set_velocity_units()
+        if not chemistry.initialize():
+            raise SystemExit("Grackle could not be set up")
+        self._year = simulate.YEAR / SECONDS_PER_UNIT
+        self._fields = [f"{FIELDS[label][0]}_density" for label in labels[1:]]
+        self._masses = np.array([FIELDS[label][1] for label in labels[1:]])
+        self.seconds, self.cells, self.left, self.overhead = 0.0, 0, 0, 0.0
+        # One cell over a moment costs all that the Python wrapper does, and a little more.
+        cell = self._filled(simulate.gas(labels, np.ones(1), 100))
+        self.overhead = median(self._timed(cell, 1e-9) for _ in range(2000))
+
+    def _filled(self, state: np.ndarray) -> FluidContainer:
+        fluid = FluidContainer(self._chemistry, len(state))
+        particles = state[:, 1:].sum(axis=1, keepdims=True)
+        densities = np.maximum(state[:, 1:], LEAST_SHARE * particles) * self._masses
+        for field, values in zip(self._fields, densities.T, strict=True):
+            fluid[field][:] = values
+            if field != "e_density":
+                fluid["density"] += values
+        energy, units = fluid["internal_energy"], self._chemistry.temperature_units
+        energy[:] = 1.5 * state[:, 0] * particles[:, 0] / fluid["density"] / units
+        for _ in range(3):  # Grackle's adiabatic index depends on H2 and the temperature.
+            fluid.calculate_temperature()
+            energy *= state[:, 0] / fluid["temperature"]
+        return fluid
+
+    def _timed(self, fluid: FluidContainer, years: float) -> float:
+        dt, start = float(years * self._year), time.thread_time()
+        solve_chemistry(fluid, dt)
+        return time.thread_time() - start - self.overhead
+
+    def __call__(self, state: np.ndarray, years: np.ndarray) -> np.ndarray:
+        fluid = self._filled(state)
+        self.seconds += self._timed(fluid, years.mean())
+        self.cells += len(state)
+        fluid.calculate_temperature()
+        densities = np.column_stack([fluid[field] for field in self._fields]) / self._masses
+        return np.column_stack([fluid["temperature"], densities])
+
+
+def record(simulation: Simulation, step: Stepper) -> tuple[list[Call], np.ndarray]:
+    """Return a run's calls, each with one dt for all its cells, and its snapshots."""
+    calls: list[Call] = []
+
+    def recorded(state: np.ndarray, years: np.ndarray) -> np.ndarray:
+        calls.append((state.copy(), np.full_like(years, years.mean())))
+        return step(*calls[-1])
+
+    return calls, simulation.run(recorded)
+
+
+def replay(calls: Sequence[Call], step: Stepper) -> tuple[float, np.ndarray]:
+    """Return the least µs per cell of a few repeats, and the temperature after each call."""
+    costs = []
+    for _ in range(REPEATS):
+        step.seconds, step.cells = 0.0, 0
+        temperatures = np.array([step(*call)[:, 0] for call in calls])
+        costs.append(1e6 * step.seconds / step.cells)
+    return min(costs), temperatures
+
+
+def dex(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.abs(np.log10(a / b))
+
+
+def main() -> None:
+    parser = command_line(__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    given = parser.parse_args()
+    simulate = load_simulate(given.folder)
+    exports = Exports(simulate, given.folder / SPECS["primordial"])
+    ours, grackle = exports.at(DEFAULT_ACCURACY), Grackle(simulate, exports.network.labels)
+    print(f"Grackle is not charged {1e6 * grackle.overhead:.2g} µs a call for its Python wrapper.")
+    print(f"{'':10}{'µs per cell':>17}{'':7}{'T, in dex: one call':>22}{'whole run':>11}")
+    print(
+        f"{'':10}{'ours':>8}{'Grackle':>9}{'ratio':>7}{'moves':>11}{'differs':>11}{'differs':>11}"
+    )
+    ratios = []
+    for name in simulate.SIMULATIONS:
+        simulation = Simulation(simulate, name, exports.network, given.seed)
+        calls, snapshots = record(simulation, ours)
+        (our_cost, our_end), (its_cost, its_end) = replay(calls, ours), replay(calls, grackle)
+        moves = dex(our_end, np.array([state[:, 0] for state, _ in calls])).mean()
+        whole = dex(simulation.run(grackle)[..., 0], snapshots[..., 0]).mean(axis=1).max()
+        ratios.append(its_cost / our_cost)
+        checks = f"{moves:11.1e}{dex(its_end, our_end).mean():11.1e}{whole:11.2g}"
+        print(f"{name:10}{our_cost:8.3g}{its_cost:9.3g}{ratios[-1]:7.1f}{checks}", flush=True)
+    print(f"Grackle's time over ours at accuracy {DEFAULT_ACCURACY}: {summary(ratios, min)}")
+
+
+if __name__ == "__main__":
+    main()
