@@ -93,9 +93,13 @@ class Program:
             entries = {(i, j): self.matrix.get((order[i], order[j]), graph.zero) for i, j in places}
             self.reserve("MATRIX", len(places))
         slots = {place: self.regions["MATRIX"] + k for k, place in enumerate(places)}
-        self.pivots = [slot for (i, j), slot in slots.items() if i == j]
+        self.pivots = {pattern.order[i]: slot for (i, j), slot in slots.items() if i == j}
         matrix = {slot: entries[place] for place, slot in slots.items()}
-        self.routines["linearize"] = Routine(rates | matrix)
+        diagonal = [self.matrix[j, j] for j in columns]
+        before = dict(zip(self.reserve("DIAGONAL_BEFORE", len(diagonal)), diagonal, strict=True))
+        after = dict(zip(self.reserve("DIAGONAL_AFTER", len(diagonal)), diagonal, strict=True))
+        self.routines["linearize"] = Routine(rates | matrix | before)
+        self.routines["stiffness"] = Routine(after)
 
     def _add_fluxes(self) -> None:
         """Add the fluxes, and for each column the slots to add up: negated ones are subtracted."""
@@ -140,7 +144,8 @@ class Program:
         for node in (node for node in needed if node <= self._last_coefficient):
             below = max((level.get(x, 0) for x in graph[node].operands), default=0)
             level[node] = below + (Op.RECIPROCAL <= graph[node].op <= Op.ERF)
-        roots = [node for node in needed if node in outputs or node not in self._matrix_nodes]
+        roots = [node for node in needed if node not in self._matrix_nodes]
+        roots += [node for node in needed if node in outputs and node in self._matrix_nodes]
         left = {node for node in needed if graph[node].op != Op.CONSTANT}
         for root in sorted(roots, key=lambda node: level.get(node, len(needed))):
             waiting = [root]

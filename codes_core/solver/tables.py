@@ -27,7 +27,7 @@ class Tables:
         # The matrix is stored by rows. Its last rows and columns form a block with no zeros.
         self.row_starts = np.r_[0, np.cumsum(filled.sum(axis=1))].tolist()
         self.columns = np.nonzero(filled)[1].tolist()
-        self.diagonal = [slot - program.regions["MATRIX"] for slot in program.pivots]
+        self.diagonal = [slot - program.regions["MATRIX"] for slot in program.pivots.values()]
         self.first_dense = int(np.argwhere(~filled).min(axis=1).max(initial=-1)) + 1
 
     def _encode(self, routine: Routine) -> tuple[list[int], list[float]]:

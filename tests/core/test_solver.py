@@ -270,6 +270,38 @@ def test_a_growing_trace_is_not_stepped_over():
     np.testing.assert_allclose(after[1:], [1, 0, 1], atol=1e-10)
 
 
+def test_a_seed_of_exactly_zero_does_not_hold_the_steps_back():
+    network = Network("@format:R,R,P,P,P,rate\nH,E,H+,E,E,1")
+    after, status = network.advance([1e4, 0, 1, 0], 1e15)
+    assert (after.tolist(), status.tolist()) == ([1e4, 0, 1, 0], [Status.SOLVED])
+
+
+def test_a_partner_that_runs_out_within_the_step_hides_no_error():
+    """RODAS3 is exact for a pure recombination, so its estimate alone would take any step."""
+    network = Network("@format:R,R,P,P,rate\nOH,OH,H2O,O,1\nCN,OH,HCN,O,0.02")
+    start = np.array([{"Tgas": 100, "OH": 1, "CN": 1e-11}.get(x, 0) for x in network.labels])
+    dt = np.geomspace(1e3, 1e12, 30)
+    left = network.advance([start] * 30, dt).state[:, network.labels.index("CN")]
+    np.testing.assert_allclose(left, 1e-11 * (1 + 2 * dt) ** -0.01, rtol=0.05)
+
+
+def test_cooling_that_ceases_within_the_step_hides_no_error():
+    cooling = {"lines": "1d-19*exp(-1.2d5/Tgas)", "rest": "1d-28*sqrt(Tgas)"}
+    network = Network(PAIRING.format("NONE", "0"), thermal=Thermal(cooling=cooling))
+    grid = [(t, dt) for t in np.geomspace(1e4, 1e5, 12) for dt in np.geomspace(1e10, 1e12, 12)]
+    states, dt = np.array([[t, 1, 0] for t, _ in grid]), np.array(grid)[:, 1]
+    truth = network.solve(states, dt[:, None], rtol=1e-9)[:, 0]
+    assert dex(network.advance(states, dt).state, truth).max() < 0.02
+
+
+def test_a_jump_starts_to_make_a_species_that_was_absent():
+    thermal = Thermal(heating={"even": "1d-18*sum(n(1:nmols))"})
+    network = Network(PAIRING.format("1d6", "1d-15"), thermal=thermal)
+    arrival = 5e5 * 1.5 * BOLTZMANN / 1e-18
+    after = network.solve([5e5, 1e10, 0], [arrival + 1e5])[0]
+    assert after[1] == pytest.approx(1e10 / 3, rel=1e-2)
+
+
 @pytest.mark.parametrize("accuracy", [0.02, 1e-4])
 def test_a_rate_that_jumps_at_a_temperature_limit(accuracy):
     heating = {"even": "1d-24"}
