@@ -18,6 +18,12 @@ from codes_core.solver.unrolled import Unrolled, literal
 
 EXPM1 = [1 / math.factorial(k + 1) for k in range(20)]  # the series of expm1(x) / x
 ATANH = [2 / (2 * k + 1) for k in range(20)]  # the series of 2 atanh(x) / x, in x squared
+# Each with its interval, and its counts of terms for a rough and for a precise result.
+_SERIES = {
+    "EXPM1_NARROW": (EXPM1, (-0.022, 0.022), (3, 5)),
+    "EXPM1_WIDE": (EXPM1, (-0.35, 0.35), (6, 10)),
+    "ATANH_SERIES": (ATANH, (0, 0.03), (5, 8)),
+}
 
 
 def shortened(taylor: list[float], terms: int, low: float, high: float) -> list[float]:
@@ -40,9 +46,10 @@ def _templates() -> Environment:
         "SHARP": SHARP,
         "NEGATIVE_ROUNDING": NEGATIVE_ROUNDING,
         "LN2": math.log(2),
-        "EXPM1_NARROW": shortened(EXPM1, 5, -0.022, 0.022),
-        "EXPM1_WIDE": shortened(EXPM1, 10, -0.35, 0.35),
-        "ATANH": shortened(ATANH, 8, 0, 0.04),
+        "SERIES": {
+            name: [shortened(taylor, terms, *interval) for terms in lengths]
+            for name, (taylor, interval, lengths) in _SERIES.items()
+        },
     }
     return environment
 
