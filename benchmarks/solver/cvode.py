@@ -22,19 +22,15 @@ from types import ModuleType
 
 import numpy as np
 
-from benchmarks.solver.simulations import (
+from benchmarks.solver.peers import (
     ATOL_PER_RTOL,
     PEER_TOLERANCES,
-    SPECS,
     EqualError,
-    Exports,
-    Ladder,
     add_equal_error_options,
-    command_line,
     compile_c,
-    load_simulate,
     scalar_c,
 )
+from benchmarks.solver.simulations import SPECS, Exports, Ladder, command_line, load_simulate
 from codes_core.chemistry.network import Network
 from codes_core.solver.derivatives import gradients
 from codes_core.solver.equations import Equations

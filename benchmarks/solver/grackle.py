@@ -118,6 +118,16 @@ def replay(calls: Sequence[Call], step: Stepper) -> tuple[float, np.ndarray]:
     return min(costs), temperatures
 
 
+def our_overhead(ours: Stepper, columns: int) -> float:
+    """Return the seconds that Python takes for a call of the export with no cells."""
+    costs = []
+    for _ in range(2000):
+        ours.seconds = 0.0
+        ours(np.empty((0, columns)), np.empty(0))
+        costs.append(ours.seconds)
+    return median(costs)
+
+
 def dex(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.abs(np.log10(a / b))
 
@@ -129,7 +139,10 @@ def main() -> None:
     simulate = load_simulate(given.folder)
     exports = Exports(simulate, given.folder / SPECS["primordial"])
     ours, grackle = exports.at(DEFAULT_ACCURACY), Grackle(simulate, exports.network.labels)
-    print(f"Grackle is not charged {1e6 * grackle.overhead:.2g} µs a call for its Python wrapper.")
+    overhead = 1e6 * our_overhead(ours, len(exports.network.labels))
+    print(
+        f"Neither is charged for Python: {1e6 * grackle.overhead:.2g} and {overhead:.2g} µs a call."
+    )
     print(f"{'':10}{'µs per cell':>17}{'':7}{'T, in dex: one call':>22}{'whole run':>11}")
     print(
         f"{'':10}{'ours':>8}{'Grackle':>9}{'ratio':>7}{'moves':>11}{'differs':>11}{'differs':>11}"
@@ -139,6 +152,7 @@ def main() -> None:
         simulation = Simulation(simulate, name, exports.network, given.seed)
         calls, snapshots = record(simulation, ours)
         (our_cost, our_end), (its_cost, its_end) = replay(calls, ours), replay(calls, grackle)
+        our_cost -= overhead / simulate.CELLS
         moves = dex(our_end, np.array([state[:, 0] for state, _ in calls])).mean()
         whole = dex(simulation.run(grackle)[..., 0], snapshots[..., 0]).mean(axis=1).max()
         ratios.append(its_cost / our_cost)

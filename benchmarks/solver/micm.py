@@ -34,19 +34,15 @@ import yaml
 from musica.micm import MICM, RosenbrockSolverParameters, SolverState, SolverType
 from musica.micm.micm import micm_solve, vector_size
 
-from benchmarks.solver.simulations import (
+from benchmarks.solver.peers import (
     ATOL_PER_RTOL,
     PEER_TOLERANCES,
-    SPECS,
     EqualError,
-    Exports,
-    Ladder,
     add_equal_error_options,
-    command_line,
     compile_c,
-    load_simulate,
     scalar_c,
 )
+from benchmarks.solver.simulations import SPECS, Exports, Ladder, command_line, load_simulate
 from codes_core.chemistry.network import Network
 from codes_core.solver.operations import Op
 from codes_core.solver.system import Flux, System

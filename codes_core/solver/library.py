@@ -41,7 +41,7 @@ class Solver:
             states.tobytes(),
             times.tobytes(),
             params.tobytes(),
-            ctypes.byref(ctypes.c_char.from_buffer(out.data)),
+            ctypes.byref(ctypes.c_char.from_buffer(out)),  # type: ignore[arg-type]
         )
         if failures < 0:
             raise MemoryError("there is no memory for the solver's work")
