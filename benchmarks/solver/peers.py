@@ -1,4 +1,4 @@
-"""What the comparisons with CVODE and MICM share: scalar C for a peer, and a table at equal error."""
+"""What the comparisons with CVODE and MICM share: scalar C, and a table at equal error."""
 
 from __future__ import annotations
 

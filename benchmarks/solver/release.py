@@ -66,10 +66,8 @@ def compare(
     ):
         errors = np.abs(np.log10(np.maximum(found, floor) / np.maximum(truth, floor)))
         speed = f"{len(call[0]) / seconds:10.5g}{rows[0][0] / seconds:7.1f}"
-        print(
-            f"{'ours' if i else 'old':6}{tolerance:8.0e}{speed}{errors.mean():10.1e}{errors.max():9.1e}",
-            flush=True,
-        )
+        row = f"{'ours' if i else 'old':6}{tolerance:8.0e}{speed}"
+        print(f"{row}{errors.mean():10.1e}{errors.max():9.1e}", flush=True)
 
 
 def large_network(old: Path, rate22: Path) -> None:

@@ -32,7 +32,7 @@ class Solver:
         cell's results are undefined.
         """
         (n, q), (time_rows, t), (parameter_rows, p) = states.shape, times.shape, params.shape
-        out = np.empty(n * t * q + n // 8 + 1)
+        out = np.empty((n + 1 + n // (t * q), t, q))  # the rows past the results hold the statuses
         # Bytes and a buffer reach C in a fraction of the time that NumPy takes to give a pointer.
         failures = self._solve(
             _SETTINGS.pack(
@@ -45,5 +45,4 @@ class Solver:
         )
         if failures < 0:
             raise MemoryError("there is no memory for the solver's work")
-        status = out[n * t * q :].view(np.uint8)[:n] if failures else None
-        return np.ndarray((n, t, q), buffer=out), status
+        return out[:n], out[n:].ravel().view(np.uint8)[:n] if failures else None

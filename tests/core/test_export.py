@@ -205,7 +205,8 @@ def test_fortran_calls_it_through_cmake(exported, tmp_path):
     (tmp_path / "user.f90").write_text(FORTRAN)
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.15)\nproject(user C Fortran)\n"
-        'set(CMAKE_Fortran_FLAGS "-std=f2008 -fdefault-integer-8 -fcheck=all -ffpe-trap=invalid,zero,overflow")\n'
+        'set(CMAKE_Fortran_FLAGS "-std=f2008 -fdefault-integer-8 -fcheck=all'
+        ' -ffpe-trap=invalid,zero,overflow")\n'
         f"add_subdirectory({folder} model)\nadd_executable(user user.f90)\n"
         "target_link_libraries(user codes_surrogate)\n"
     )

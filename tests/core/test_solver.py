@@ -164,9 +164,10 @@ def test_the_jacobian_is_exact(expression):
 
 def test_the_functions_in_c_agree_with_numpy():
     molecules = ["H2", "C2", "N2", "O2", "S2"]
+    constant = (x.replace("n(idx_", "n_global(idx_") for x in EXPRESSIONS)
     lines = [
-        f"{x},{x[0]},{x[0]},{text.replace('n(idx_', 'n_global(idx_').replace('sum(n(1:nmols))', 'T32')}"
-        for x, text in zip(molecules, EXPRESSIONS, strict=True)
+        f"{x},{x[0]},{x[0]},{text.replace('sum(n(1:nmols))', 'T32')}"
+        for x, text in zip(molecules, constant, strict=True)
     ]
     network = Network("\n".join(["@format:R,P,P,rate", *lines]))
     states = np.ones((40, 11))
