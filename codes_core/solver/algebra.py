@@ -7,19 +7,22 @@ rates share one logarithm, one square root and one reciprocal of the temperature
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 
 from codes_core.solver.graph import Graph, Node, in_range
 from codes_core.solver.operations import Op
 
 _LARGEST_MULTIPLIED_POWER = 32
 _LARGEST_MOVED_EXPONENT = 50.0
+_LEAST_LIMIT = 1e-100
 
 
 class Algebra(Graph):
     def __init__(self) -> None:
         super().__init__()
         # The reciprocal of the relative width over which a jump in a rate is spread.
-        self.sharpness = self.input(varies=False)
+        self.sharpness = self.input(varies=True)
+        self.limits: dict[Node, set[Node]] = defaultdict(set)  # where expressions jump, by variable
         self._fractional: set[Node] = set()  # conditions that may lie between false and true
 
     def _split_exponential(self, node: Node) -> tuple[Node, Node]:
@@ -116,14 +119,26 @@ class Algebra(Graph):
     def less(self, a: Node, b: Node) -> Node:
         """Return 1 where a < b, and 0 elsewhere.
 
-        Where a varying value meets a constant limit, this is a ramp of width 1 / `sharpness`. A
-        jump can hold the temperature at its limit, heating below it and cooling above. No step is
+        Where a varying value meets a fixed limit, this is a ramp of width 1 / `sharpness`. A jump
+        can hold the temperature at its limit, heating below it and cooling above. No step is
         accurate then, so the integrator widens the ramp to its tolerance for such a cell alone.
         """
-        limit = self.value_of(a) or self.value_of(b)
-        if not (limit and in_range(limit) and (self.varies[a] or self.varies[b])):
+        if self.varies[a] == self.varies[b]:
             return self.apply(Op.LESS, a, b)
-        slope = self.scale(1 / abs(limit), self.multiply(self.subtract(b, a), self.sharpness))
+        sign, value, limit = (1.0, a, b) if self.varies[a] else (-1.0, b, a)
+        op, operands, weights, offset = self[value]
+        if op == Op.LINEAR:  # its fixed terms belong to the limit
+            terms = list(zip(weights, operands, strict=True))
+            fixed = [(-w, x) for w, x in terms if not self.varies[x]]
+            value = self.linear((w, x) for w, x in terms if self.varies[x])
+            limit = self.linear([(1.0, limit), *fixed], -offset)
+        if limit == self.zero:
+            return self.apply(Op.LESS, a, b)
+        factor, core = self.split_factor(value)
+        self.limits[core].add(self.scale(1 / factor, limit))
+        size = self.apply(Op.MAX, self.apply(Op.ABS, limit), self.constant(_LEAST_LIMIT))
+        steepness = self.multiply(self.sharpness, self.reciprocal(size))
+        slope = self.multiply(self.linear([(sign, limit), (-sign, value)]), steepness)
         ramp = self.apply(Op.MIN, self.apply(Op.MAX, slope, self.zero), self.one)
         self._fractional.add(ramp)
         return ramp
@@ -133,7 +148,8 @@ class Algebra(Graph):
 
     def extreme(self, op: Op, a: Node, b: Node) -> Node:
         """Return the MIN or MAX of two values, which for conditions is `and` or `or`."""
-        return self._derived(self.apply(op, a, b), a, b)
+        operands = (b, a) if self.value_of(a) is not None else (a, b)  # C keeps the first's NaN
+        return self._derived(self.apply(op, *operands), a, b)
 
     def _derived(self, node: Node, *operands: Node) -> Node:
         if self._fractional.intersection(operands):

@@ -129,7 +129,10 @@ class Program:
             hoisted |= {x for x in used.union(routine.outputs.values()) if not graph.varies[x]}
         prepared = sorted(x for x in hoisted if graph[x].op not in (Op.INPUT, Op.CONSTANT))
         outputs = dict(zip(self.reserve("PREPARED", len(prepared)), prepared, strict=True))
-        self._schedule(preparation := Routine(outputs))
+        limits = sorted(graph.limits[self.system.state[0]])
+        self.n_limits = len(limits)
+        jumps = dict(zip(self.reserve("LIMITS", len(limits)), limits, strict=True))
+        self._schedule(preparation := Routine(outputs | jumps))
         self.slots.update((node, slot) for slot, node in outputs.items())
         for routine in self.routines.values():
             self._schedule(routine)

@@ -271,6 +271,44 @@ def test_a_growing_trace_is_not_stepped_over():
     np.testing.assert_allclose(after[1:], [1, 0, 1], atol=1e-10)
 
 
+@pytest.mark.parametrize("seed", [1e-8, 1e-20, 1e-30])
+def test_seeds_that_multiply_are_followed_from_any_size(seed):
+    """Two growing modes leave the determinant positive."""
+    network = Network("@format:R,R,P,P,rate\nA-H,X-H,X-H,X-H,1\nB-H,Y-H,Y-H,Y-H,0.7")
+    start, half_way = [100, 1, seed, 1, seed], -math.log(seed)
+    for after in (network.advance(start, 1e10).state, network.solve(start, [1e10])[0]):
+        np.testing.assert_allclose(after[1:], [0, 1, 0, 1], atol=1e-7)
+    assert network.solve(start, [half_way])[0, 2] == pytest.approx(0.5, rel=1e-3)
+    assert network.advance(start, half_way).state[2] == pytest.approx(0.5, rel=0.1)
+
+
+def test_no_step_jumps_over_the_temperatures_at_which_a_reaction_runs():
+    text = "@format:R,P,Tmin,Tmax,rate\nA-H,B-H,900,1000,1d-2"
+    network = Network(text, thermal=Thermal(cooling={"even": "1.5*boltzmann_erg"}))  # 1 K a second
+    heat = np.linspace(1010, 5000, 50)
+    states = np.column_stack([heat, np.ones(50), np.zeros(50)])
+    assert network.solve(states, heat[:, None] - 800)[:, 0, 1] == pytest.approx(
+        1 / math.e, rel=1e-4
+    )
+    assert (
+        dex(
+            network.advance(states, heat - 800).state, np.array([800, 1 / math.e, 1 - 1 / math.e])
+        ).max()
+        < 0.02
+    )
+
+
+@pytest.mark.parametrize(
+    "condition", ["Tgas > 10", "Tgas > floor", "Tgas - floor > 0", "T32 > floor/3d2"]
+)
+def test_a_temperature_floor_holds_however_it_is_written(condition):
+    cooling = {"lines": f"merge(1d-16, 0., {condition})", "unused": "0*floor"}
+    thermal = Thermal(cooling=cooling, heating={"even": "1d-17"})
+    network = Network(PAIRING.format("NONE", "0"), parameter_names=["floor"], thermal=thermal)
+    assert network.solve([1e3, 1, 0], [1e7], [10])[0, 0] == pytest.approx(10, rel=1e-5)
+    assert network.advance([1e3, 1, 0], 1e7, [10]).state[0] == pytest.approx(10, rel=0.025)
+
+
 def test_a_seed_of_exactly_zero_does_not_hold_the_steps_back():
     network = Network("@format:R,R,P,P,P,rate\nH,E,H+,E,E,1")
     after, status = network.advance([1e4, 0, 1, 0], 1e15)
