@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 MAX_SUB_STEPS = 1000
 ROWS_PER_CALL = 4096  # keeps a network's activations in the processor's cache
-_LEAST_TEMPERATURE = 1e-30
+_LEAST_TEMPERATURE = 1e-300
 _SPAN_TOLERANCE = 1.01  # a step of t_last is a little longer than the trained t_last - t_0
 
 

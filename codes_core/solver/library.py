@@ -10,7 +10,7 @@ import numpy as np
 from codes_core.solver.compiler import load_library
 from codes_core.solver.tolerances import Tolerances
 
-_SETTINGS = struct.Struct("4N4d")  # `struct settings` in library.c.jinja
+_SETTINGS = struct.Struct("4N3d")  # `struct settings` in library.c.jinja
 
 
 class Solver:
@@ -24,7 +24,6 @@ class Solver:
         times: np.ndarray,
         params: np.ndarray,
         tolerances: Tolerances,
-        time_unit: float = 1.0,
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the states at the times as (N, T, Q), and each cell's status if any has failed.
 
@@ -35,9 +34,7 @@ class Solver:
         out = np.empty((n + 1 + n // (t * q), t, q))  # the rows past the results hold the statuses
         # Bytes and a buffer reach C in a fraction of the time that NumPy takes to give a pointer.
         failures = self._solve(
-            _SETTINGS.pack(
-                n, t, t * (time_rows > 1), p * (parameter_rows > 1), time_unit, *tolerances
-            ),
+            _SETTINGS.pack(n, t, t * (time_rows > 1), p * (parameter_rows > 1), *tolerances),
             states.tobytes(),
             times.tobytes(),
             params.tobytes(),

@@ -207,7 +207,7 @@ def test_from_a_fortran_solver_to_a_fortran_simulation(env, tmp_path):
 def test_from_a_network_to_a_fortran_simulation(env, tmp_path):
     needs.program("gfortran")
     folder = shutil.copytree(EXAMPLES / "primordial", tmp_path / "example")
-    command = ["make", "-B", f"CODES={CODES}", *STRICT]
+    command = ["make", "-B", "--no-print-directory", f"CODES={CODES}", *STRICT]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     years, temperature, electrons = np.loadtxt(done.stdout.splitlines()[-7:]).T[:3]
