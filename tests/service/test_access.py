@@ -119,7 +119,7 @@ def test_requests_past_a_limit_are_refused(tmp_path, serve, decay_file, monkeypa
         assert api.post(f"/v1/tunings/{paused}/resume").status_code == 429
 
 
-@pytest.mark.timeout(1200)  # it asks for dozens of exports, and each takes seconds
+@pytest.mark.timeout(1200)  # it may ask for many exports, and each takes seconds
 def test_generated_requests_never_give_a_server_error(postgres, serve, tmp_path):
     with closing(Database(Settings(home=tmp_path, database_url=postgres.new_database()))) as db:
         tuning = queue(db, trials=3, epochs=1)
