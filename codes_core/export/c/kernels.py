@@ -9,6 +9,7 @@ import numpy as np
 
 from codes_core.export.c.graph import Constant, Dense, Graph, Ids, Map, Node, Reduce, Repeat
 from codes_core.export.c.schedule import Schedule
+from codes_core.solver.unrolled import literal as double_literal
 
 _DTYPES = {"float": np.float32, "double": np.float64, "int": np.int32}
 
@@ -145,6 +146,6 @@ def literal(ctype: str, value: float) -> str:
     if ctype == "float":
         with np.errstate(over="ignore"):
             value = float(np.float32(value))
-    if not math.isfinite(value):
-        return {math.inf: "INFINITY", -math.inf: "-INFINITY"}.get(value, "NAN")
-    return f"{value:.8e}f" if ctype == "float" else repr(float(value))
+        if math.isfinite(value):
+            return f"{value:.8e}f"
+    return double_literal(value)
