@@ -45,6 +45,14 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
+def move_file(whole: Path, path: Path) -> None:
+    """Move a file within its disk, once all of its content is safely there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with whole.open("rb") as file:
+        os.fsync(file.fileno())
+    whole.replace(path)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block ends without an error."""
@@ -52,9 +60,7 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield scratch
-        with scratch.open("rb") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        move_file(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -20,6 +20,7 @@ from codes_core.search.pruning import RuntimeLimit
 from codes_core.surrogates.batches import steps_per_epoch
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.surrogates.space import space_to_json, suggest
+from codes_core.tasks.outcomes import Trained
 from codes_core.tasks.segment import Segment, Timing
 from codes_core.tasks.task import Host
 from codes_core.training.problem import Problem
@@ -42,15 +43,16 @@ def papers(problem: Problem, steps: int, seed: int) -> list[Result]:
         common = {"architecture": ARCHITECTURE, "config": config, "seed": 42, "total_steps": steps}
         outcome = Segment(**common, rungs=(1 / 8,)).run(problem, Host())
         seconds, truth = outcome.seconds, None
-        if not outcome.error and not (limit and 8 * outcome.training_seconds > limit.seconds):
+        if isinstance(outcome, Trained) and not (
+            limit and 8 * outcome.training_seconds > limit.seconds
+        ):
             rest = Segment(
-                **common, checkpoint=outcome.checkpoint, timing=Timing(seconds=CAREFUL_SECONDS)
+                **common, checkpoint=outcome.content, timing=Timing(seconds=CAREFUL_SECONDS)
             )
             outcome = rest.run(problem, Host())
             seconds += outcome.seconds
-            truth = outcome.model and outcome.metrics | {
-                "training_seconds": outcome.training_seconds
-            }
+            if isinstance(outcome, Trained):
+                truth = outcome.metrics | {"training_seconds": outcome.training_seconds}
         else:
             seconds *= 0.02 * 8  # what the paper's rule would have spent
         search.tell(number, truth)

@@ -1,6 +1,7 @@
 """The search methods, each behind the three calls that a replay makes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,9 +11,10 @@ import optuna
 from benchmarks.search.curves import GENES
 from benchmarks.search.task import ARCHITECTURE, SHARES, SPACE
 from codes_core.search import halving, paper
-from codes_core.search.breeding import Breeder, fingerprint
-from codes_core.search.history import History, log, ranks
+from codes_core.search.breeding import Breeder
+from codes_core.search.history import log
 from codes_core.search.pruning import RuntimeLimit
+from codes_core.search.sampler import ScreenedNSGAIISampler
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.surrogates.space import Range, suggest
 
@@ -73,11 +75,11 @@ class Paper(Optuna):
         self.durations += [truth["training_seconds"]] if truth else []
 
 
-class Tpe(Optuna):
-    """On log objectives, like the hypervolume that it is judged by."""
+class OnLogs(Optuna):
+    """A sampler on log objectives, like the hypervolume that it is judged by."""
 
-    def __init__(self, seed: int) -> None:
-        super().__init__(optuna.samplers.TPESampler(seed=seed))
+    def __init__(self, seed: int, sampler: type[optuna.samplers.BaseSampler]) -> None:
+        super().__init__(sampler(seed=seed))
 
     def values(self, truth: Params) -> list[float]:
         return list(map(log, super().values(truth)))
@@ -118,44 +120,40 @@ class Moasha(Method):
         return self.scheduler.on_trial_result(self.trials[number], result) == "STOP"
 
 
-class Ours(Method):
+class Ours(Optuna):
     """The default search, or that without one of its parts."""
+
+    times_first = True
 
     def __init__(
         self, seed: int, pruning: bool = True, screening: bool = True, starts: Sequence[Params] = ()
     ) -> None:
-        self.rungs = halving.RUNGS if pruning else ()
-        self.seed, self.starts, self.params = seed, starts, list[Params]()
-        self.history = History(GENES)
-        self.breeder = (Breeder if screening else _Unscreened)(self.history, BASELINE_TRIALS // 4)
+        self.rungs, population = halving.RUNGS if pruning else (), BASELINE_TRIALS // 4
+        self.sampler = ScreenedNSGAIISampler(seed=seed, population_size=population, genes=GENES)
+        if not screening:
+            self.sampler._breeder = _Unscreened(self.sampler.history, population)
+        super().__init__(self.sampler)
+        self.starts, self.curves = starts, defaultdict(dict)
 
     def ask(self, number: int) -> Params:
-        rng, tried = np.random.default_rng([self.seed, number]), set(map(fingerprint, self.params))
-        params = (
-            self.starts[number] if number < len(self.starts) else self.breeder.propose(rng, tried)
-        )
-        self.params.append(params)
-        self.history.add(number, GENES.encode(params))
-        return params
+        if number < len(self.starts):
+            self.study.enqueue_trial(self.starts[number])
+        return super().ask(number)
 
     def prunes(self, number: int, share: float, error: float, truth: Params) -> bool:
-        entry = self.history.entries[number]
-        entry.curve[share], entry.latency = log(error), log(truth["latency"])
-        return bool(halving.objection(self.history, entry, share, self.params[number]["warmup"]))
+        trial = self.study.get_trials(deepcopy=False)[number]
+        self.curves[number][share] = error
+        entry = self.sampler.observe(trial, self.curves[number], truth["latency"])
+        return bool(halving.objection(self.sampler.history, entry, share, trial.params["warmup"]))
 
     def tell(self, number: int, truth: Params | None) -> None:
-        if truth:
-            entry = self.history.entries[number]
-            entry.error, entry.latency = log(truth["lae99"]), log(truth["latency"])
-        self.history.end(number)
+        super().tell(number, truth)
+        self.sampler.observe(self.study.get_trials(deepcopy=False)[number])
 
     def front(self) -> list[Params]:
-        complete = {n: e for n, e in self.history.entries.items() if e.error is not None}
-        rank = ranks(np.array([(e.error, e.latency) for e in complete.values()]))
-        numbers = [number for number, r in zip(complete, rank, strict=True) if r == 0]
-        return [self.params[n] for n in sorted(numbers, key=lambda n: complete[n].error)]
+        return [trial.params for trial in sorted(self.study.best_trials, key=lambda t: t.values)]
 
 
 class _Unscreened(Breeder):
-    def _screen(self, rows: np.ndarray, *_: object) -> np.ndarray:
-        return rows
+    def _screen(self, rows: np.ndarray, *_: object) -> Iterator[int]:
+        return iter(range(len(rows)))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import optuna
+from optuna.samplers import GPSampler, TPESampler
 
 from benchmarks.search import methods
 from benchmarks.search.curves import Curves
@@ -57,7 +58,8 @@ def main() -> None:
     report("ours, no screening", partial(methods.Ours, screening=False))
     report(f"ours, warm from {names[1]}", warm)
     report("the paper's", methods.Paper)
-    best = report("Optuna's TPE", methods.Tpe)
+    best = report("Optuna's TPE", partial(methods.OnLogs, sampler=TPESampler))
+    report("Optuna's GPSampler", partial(methods.OnLogs, sampler=GPSampler), min(best, 2))
     for reduction in (2, 4):
         # It is slow to simulate, and matters only if it beats TPE.
         report(

@@ -7,6 +7,7 @@ import json
 import platform
 import time
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, ClassVar
@@ -14,13 +15,15 @@ from typing import Any, ClassVar
 import torch
 
 from codes_core.benchmark.spec import BenchmarkSpec
+from codes_core.errors import Diverged
 from codes_core.evaluation.cost import measure_cost
 from codes_core.evaluation.examine import Trained, examine
 from codes_core.evaluation.stopwatch import device_name
 from codes_core.model import Model
 from codes_core.model_file import parse_model
-from codes_core.tasks.segment import Probe
-from codes_core.tasks.task import Host, Outcome, Task
+from codes_core.tasks.outcomes import Made
+from codes_core.tasks.segment import Probe, validation_metrics
+from codes_core.tasks.task import Host, Task
 from codes_core.training.problem import Problem
 
 _GAUGED_TRAJECTORIES = 32
@@ -71,7 +74,7 @@ class Examine(Scoring):
     spec: BenchmarkSpec
     models: tuple[tuple[str, int, bytes], ...]  # modality, setting and file
 
-    def _run(self, problem: Problem, host: Host) -> Outcome:
+    def _run(self, problem: Problem, host: Host) -> Made:
         trained = [
             Trained(modality, setting, parse_model(file).to(problem.device))
             for modality, setting, file in self.models
@@ -81,7 +84,10 @@ class Examine(Scoring):
             found = examine(
                 trained, problem.dataset, spec.intervals, spec.relative_threshold, spec.seed
             )
-        return Outcome(content=json.dumps(found, allow_nan=False).encode())
+            main = next(one.model for one in trained if one.modality == "main")
+            with suppress(Diverged):
+                found["validation"] = validation_metrics(main, problem.dataset)
+        return Made(json.dumps(found, allow_nan=False).encode())
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class Conclude(Scoring):
     about: dict[str, Any]
     examined: dict[str, tuple[bytes, bytes]]  # by architecture: its metrics and its main model
 
-    def _run(self, problem: Problem, host: Host) -> Outcome:
+    def _run(self, problem: Problem, host: Host) -> Made:
         from codes_core.report import render  # only this job needs matplotlib
 
         start, architectures = time.perf_counter(), {}
@@ -114,4 +120,4 @@ class Conclude(Scoring):
         with zipfile.ZipFile(archive, "w") as folder:
             for path, content in files.items():
                 folder.writestr(path, content)
-        return Outcome(content=archive.getvalue())
+        return Made(archive.getvalue())

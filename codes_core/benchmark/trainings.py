@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from codes_core.benchmark.records import MAIN
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, unknown
@@ -13,10 +14,8 @@ from codes_core.surrogates.presets import preset
 from codes_core.surrogates.registry import PAPER_LABELS, surrogate_class
 from codes_core.surrogates.size import check_size
 
-MAIN = "main"
 
-
-class Training(NamedTuple):
+class Variant(NamedTuple):
     architecture: str
     modality: str
     setting: int
@@ -53,9 +52,9 @@ def main_configs(
 
 def trainings(
     spec: BenchmarkSpec, configs: Mapping[str, dict[str, Any]], n_trajectories: int, n_times: int
-) -> list[Training]:
+) -> list[Variant]:
     """The main models first, since a report needs those most."""
-    planned = [Training(name, MAIN, 0, spec.seed, config) for name, config in configs.items()]
+    planned = [Variant(name, MAIN, 0, spec.seed, config) for name, config in configs.items()]
     for modality in spec.modalities:
         variants = [
             list(_variants(spec, modality, main, n_trajectories, n_times))
@@ -67,14 +66,14 @@ def trainings(
 
 
 def _variants(
-    spec: BenchmarkSpec, modality: str, main: Training, n_trajectories: int, n_times: int
-) -> Iterator[Training]:
+    spec: BenchmarkSpec, modality: str, main: Variant, n_trajectories: int, n_times: int
+) -> Iterator[Variant]:
     """Settings that would leave no pair of times, or change nothing, are left out."""
     if modality == "batch_size":
         sizes = dict.fromkeys(main.config["batch_size"] // by for by in spec.batch_size)
         for position, size in enumerate(filter(None, sizes)):
             config = main.config | {"batch_size": size}
-            yield Training(main.architecture, modality, size, spec.seed + position, config)
+            yield Variant(main.architecture, modality, size, spec.seed + position, config)
         return
     cutoffs = spec.extrapolation or [n_times * tenths // 10 for tenths in range(5, 10)]
     settings = {

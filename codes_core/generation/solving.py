@@ -18,7 +18,8 @@ from codes_core.errors import InputError, unknown
 from codes_core.generation.active import POOL, choose_states
 from codes_core.generation.spec import GenerationSpec
 from codes_core.model_file import parse_model
-from codes_core.tasks.task import Host, Outcome, Task, describe_error
+from codes_core.tasks.outcomes import Made
+from codes_core.tasks.task import Host, Task, describe_error
 
 ENTRY_POINT_GROUP = "codes.solvers"
 _SECONDS_EACH = 60  # that a solve may take before it counts as hung
@@ -64,7 +65,7 @@ class Solve(Task):
     def seconds(self) -> float:
         return _SECONDS_EACH * len(self.states) / (POOL if self.model else 1)
 
-    def _run(self, problem: Any, host: Host) -> Outcome:
+    def _run(self, problem: Any, host: Host) -> Made:
         if self.model is not None:
             seed, model = zlib.crc32(self.states.tobytes()), parse_model(self.model)
             chosen = choose_states(model, self.states, self.params, self.spec.times.grid, seed)
@@ -83,7 +84,7 @@ class Solve(Task):
             failed=np.hstack([self.states, self.params])[failed],
             causes=np.array([causes.get(i, "it gave NaN or infinity") for i in failed], dtype=str),
         )
-        return Outcome(content=file.getvalue())
+        return Made(file.getvalue())
 
     def _built_in(self) -> tuple[np.ndarray, dict[int, str]]:
         spec = self.spec

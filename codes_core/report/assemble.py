@@ -24,6 +24,7 @@ from codes_core.report.sheet import Picture, drawing, picture_files
 from codes_core.report.studies import with_fronts
 from codes_core.report.table import Table, show
 from codes_core.report.text import number
+from codes_core.search.choice import Wishes
 
 FORMAT_VERSION = 1
 
@@ -40,7 +41,9 @@ def render(benchmark: Json, dataset: Dataset) -> dict[str, bytes]:
     results = Results(benchmark, dataset)
     metrics = {
         "format_version": FORMAT_VERSION,
-        "recommendation": recommend(results),
+        "recommendation": recommend(
+            results, Wishes(**(benchmark["tuning"] or {}).get("wishes", {}))
+        ),
         "findings": findings(results),
         **benchmark,
         "dataset_summary": dataset.summary(),

@@ -10,13 +10,8 @@ import numpy as np
 
 from codes_core.report.results import Entry, Json, Results
 from codes_core.report.text import number, short
-from codes_core.search.front import is_stable, knee, pareto_front
+from codes_core.search.choice import Wishes, choose
 
-_RULE = (
-    "Among the main models whose iterated error is finite and beats copying the input (or among "
-    "all, if none does), this is the knee of the front of LAE99 against latency, on the test "
-    "split. Half the latency is worth at most 7% more error."
-)
 _NAMED = 3
 _FEWEST_STEPS = 1000
 _NOTABLE_DRIFT = 1e-6
@@ -27,21 +22,28 @@ class _Candidate(NamedTuple):
     entry: Entry
     lae99: float
     latency: float
+    metrics: Json
 
 
-def recommend(results: Results) -> Json | None:
-    """None if every main model failed."""
-    if not (scored := results.having("lae99")):
+def recommend(results: Results, wishes: Wishes) -> Json | None:
+    """Choose on the validation split, and describe on the test split. None if all models failed."""
+    scored = [entry for entry in results.having("lae99") if entry.get("validation")]
+    if not scored:
         return None
-    stable = [entry for entry in scored if is_stable(entry.numbers)]
-    by_error = sorted(stable or scored, key=lambda entry: entry.get("lae99"))
-    timed = [_Candidate(e, e.get("lae99"), e.get("latency")) for e in by_error if e.get("latency")]
-    entry = knee(pareto_front(timed)).entry if timed else by_error[0]
+    choice = choose(
+        (
+            _Candidate(e, e.get("validation", "lae99"), e.get("latency") or 1, e.get("validation"))
+            for e in scored
+        ),
+        wishes,
+    )
+    entry = choice.model.entry
     return {
         "architecture": entry.key,
         "name": entry.name,
-        "rule": _RULE,
-        "stable": bool(stable),
+        "rule": choice.rule,
+        "warnings": list(choice.warnings),
+        "stable": choice.stable,
         "barely_trained": [e.key for e in scored if _is_barely_trained(e)],
         "most_accurate": min(scored, key=lambda e: e.get("lae99")).key,
         **{key: entry.get(key) for key in (*_KEYS, "interval", "latency", "parameter_count")},

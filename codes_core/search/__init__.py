@@ -1,1 +1,1 @@
-"""Search spaces, plans, samplers, pruning and Pareto fronts."""
+"""Searching for the front of error against latency, and choosing from it."""

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from codes_core.search.genes import fingerprint
 from codes_core.search.history import Entry, History, crowding, log, ranks
 from codes_core.search.regression import Process
 
-LITTER = 800  # offspring per proposal
+LITTER = 800  # offspring that are screened at once
+_SHORTLIST = 200  # of which so many compete for the places after the first
 _STRANGERS = 50  # random draws that compete with them
 _FIRST_PARENTS = 5
 _SCOUTS = 8  # the first random draws are small networks, which teach as much for less
 _MARGIN = 0.5  # dex past the worst trial, so that the front's ends are worth extending
 
-
-def fingerprint(params: dict[str, Any]) -> int:
-    return hash(tuple(sorted(params.items())))
+IsTried = Callable[[dict[str, Any]], bool]
 
 
 class Breeder:
@@ -38,23 +38,30 @@ class Breeder:
         self._error = Process(history.genes.owners)
         self._latency = Process(history.genes.owners[self._structure])
 
-    def propose(self, rng: np.random.Generator, tried: Container[int]) -> dict[str, Any]:
-        """A configuration that is not among `tried`, unless no other can be found."""
+    def propose(
+        self, rng: np.random.Generator, is_tried: IsTried, count: int = 1
+    ) -> list[dict[str, Any]]:
+        """Return up to `count` configurations that have not been tried, or else one that has."""
         history, genes = self._history, self._history.genes
         known = [entry for entry in history.timed() if entry.is_scored]
-        rows = genes.random(_STRANGERS, rng)
-        if len(known) >= min(self._population, _FIRST_PARENTS):
+        rows = genes.random(_STRANGERS + count - 1, rng)
+        order: Iterable[int] = range(len(rows))
+        if genes.names and len(known) >= min(self._population, _FIRST_PARENTS):
             points = np.array([(history.promise(e)[0], e.latency) for e in known])
-            rows = self._screen(np.vstack([self._litter(known, points, rng), rows]), known, points)
+            rows = np.vstack([self._litter(known, points, rng), rows])
+            order = self._screen(rows, known, points, is_tried)
         elif math.isfinite(self._bounds[1]) and self._fit_latency():
             too_slow = self._latencies(genes.features(rows)) - self._bounds[1]
-            rows = rows[np.argsort(np.maximum(too_slow, 0), kind="stable")]
-        elif len(history.entries) < _SCOUTS:
-            rows = rows[np.argsort(genes.sizes(rows), kind="stable")]
-        for row in rows:
-            if fingerprint(params := genes.decode(row)) not in tried:
+            order = np.argsort(np.maximum(too_slow, 0), kind="stable")
+        elif history.count + len(history.running) < _SCOUTS:
+            order = np.argsort(genes.sizes(rows), kind="stable")
+        found: dict[int, dict[str, Any]] = {}
+        for params in (genes.decode(rows[i]) for i in order):
+            if not is_tried(params):
+                found[fingerprint(params)] = params
+            if len(found) == count:
                 break
-        return params
+        return list(found.values()) or [params]
 
     def _litter(
         self, known: list[Entry], points: np.ndarray, rng: np.random.Generator
@@ -66,20 +73,34 @@ class Breeder:
         a, b = population[rng.integers(len(best), size=(2, 2, LITTER)).min(0)]
         return self._history.genes.offspring(a, b, rng)
 
-    def _screen(self, rows: np.ndarray, known: list[Entry], points: np.ndarray) -> np.ndarray:
-        """In the order of their expected gain in log hypervolume."""
+    def _screen(
+        self, rows: np.ndarray, known: list[Entry], points: np.ndarray, is_tried: IsTried
+    ) -> Iterator[int]:
+        """Yield the row with the highest expected gain in log hypervolume, again and again.
+
+        Running trials and the rows so far are taken to do well, so that workers try different
+        things.
+        """
         history, n = self._history, len(rows)
         self._fit_latency()
         self._fit_error(known, points[:, 0])
-        running = [entry.features for entry in history.entries.values() if not entry.ended]
+        running = [entry.features for entry in history.running.values()]
         x = np.vstack([history.genes.features(rows), *running])
         (error, spread), latency = self._error.predict(x), self._latencies(x)
-        # Running trials are taken to do well, so that workers try different things.
-        hoped = np.column_stack([error - spread, latency])[n:]
-        taken = np.vstack([points[[entry.error is not None for entry in known]], hoped])
+        hoped = np.column_stack([error - spread, latency])
+        taken = np.vstack([points[[entry.error is not None for entry in known]], hoped[n:]])
         limit = np.minimum(points.max(0) + _MARGIN, self._bounds)
-        gain = _expected_gain(taken, limit, error[:n], spread[:n], latency[:n])
-        return rows[np.lexsort((error[:n], np.maximum(latency[:n] - limit[1], 0), -gain))]
+        left, is_stale = np.arange(n), True
+        while len(left):
+            if is_stale:
+                taken = taken[ranks(taken) == 0]
+                gain = _expected_gain(taken, limit, error[left], spread[left], latency[left])
+                too_slow = np.maximum(latency[left] - limit[1], 0)
+                left = left[np.lexsort((error[left], too_slow, -gain))]
+            best, left = left[0], left[1:]
+            if is_stale := not is_tried(history.genes.decode(rows[best])):
+                taken, left = np.vstack([taken, hoped[best]]), left[:_SHORTLIST]
+            yield best
 
     def _fit_latency(self) -> bool:
         """Latency depends on the structure alone, and running trials have been timed too."""
@@ -96,7 +117,7 @@ class Breeder:
         # A wild error would swamp the others, and a failure is as bad as the worst of those.
         low, high = np.percentile(errors, [25, 75])
         errors = np.minimum(errors, high + 2 * (high - low) + 0.1)
-        failed = [entry for entry in self._history.ended() if entry.failed]
+        failed = [entry for entry in self._history.ended if entry.failed]
         self._error.fit(
             np.array([entry.features for entry in known + failed]),
             np.append(errors, [errors.max()] * len(failed)),

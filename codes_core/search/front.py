@@ -1,9 +1,9 @@
-"""Pareto fronts of error and latency, and choosing from them."""
+"""Pareto fronts of error and latency, their knees and trade-offs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from pydantic import Field
@@ -18,19 +18,10 @@ class Scored(Protocol):
     def latency(self) -> Any: ...
 
 
-class Judged(Scored, Protocol):
-    @property
-    def metrics(self) -> Mapping[str, Any]: ...
-
-
 # Half the latency is worth at most 7% more error, about the median of the paper's 16 choices.
 _STEEPEST_TRADE = 0.1
-EQUAL_STEPS = 100  # in which a trial that can be iterated is also taken to the last time
-_MOST_DRIFT = 0.25  # of the error of copying the input
-TIMING_NOISE = 1.1  # two timings of one network may differ by this factor
 
 T = TypeVar("T", bound=Scored)
-J = TypeVar("J", bound=Judged)
 
 
 class TradeOff(Record):
@@ -57,10 +48,6 @@ class Bounds(Record):
 
     def allow(self, trial: Scored) -> bool:
         return self.excess(trial) == 1
-
-    def order(self, trial: Scored) -> tuple[float, float]:
-        """The most accurate under a latency goes first, or else the fastest under an error."""
-        return (trial.lae99, trial.latency) if self.max_latency else (trial.latency, trial.lae99)
 
 
 def log_point(trial: Scored) -> tuple[float, float]:
@@ -115,30 +102,3 @@ def mean_trade_off(figures: Sequence[TradeOff]) -> TradeOff | None:
         return None
     names = TradeOff.model_fields
     return TradeOff(**{n: sum(getattr(f, n) for f in figures) / len(figures) for n in names})
-
-
-def is_stable(metrics: Mapping[str, Any]) -> bool:
-    """Whether a model's rollout stays finite and beats copying the input."""
-    return (
-        metrics["mlae_iterative"] is not None and metrics["mlae_iterative"] < metrics["mlae_copy"]
-    )
-
-
-def drifts_away(metrics: Mapping[str, Any]) -> bool:
-    """Whether many equal steps, such as a simulation takes, are known to end far off."""
-    error, copy = metrics.get("mlae_stepped"), metrics.get("mlae_stepped_copy")
-    return copy is not None and (error is None or error > _MOST_DRIFT * copy)
-
-
-def choose(completed: Sequence[J], by_error: bool = False, bounds: Bounds | None = None) -> J:
-    """Among the trials that can be iterated, or among all where none can.
-
-    Without bounds it is the knee, of those that do not drift away if there are any. With them it
-    is the best within them, or else the nearest.
-    """
-    candidates = [t for t in completed if is_stable(t.metrics)] or completed
-    if bounds:
-        return min(candidates, key=lambda trial: (bounds.excess(trial), bounds.order(trial)))
-    if by_error:
-        return pareto_front(candidates)[0]
-    return knee(pareto_front([t for t in candidates if not drifts_away(t.metrics)] or candidates))

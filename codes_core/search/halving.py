@@ -18,22 +18,15 @@ def objection(history: History, entry: Entry, share: float, warmup: float) -> st
     """
     if share <= warmup or entry.latency is None:
         return None
-    complete = history.complete()
-    peers = [e for e in history.entries.values() if share in e.curve and e.latency is not None]
-    if len(complete) < _FEWEST_COMPLETE and len(peers) < _FEWEST_PEERS:
+    peers = [entry, *history.peers(entry, share)]
+    knows_ends = len(history.complete) >= _FEWEST_COMPLETE
+    if not knows_ends and len(peers) < _FEWEST_PEERS:
         return None
-    rank = ranks(np.array([(history.promise(e, share)[0], e.latency) for e in peers]))
-    ahead, where = (
-        int((rank < rank[peers.index(entry)]).sum()),
-        f"at 1/{1 / share:.0f} of its length",
-    )
+    errors, doubt = history.promises(peers, share)
+    rank = ranks(np.column_stack([errors, np.array([peer.latency for peer in peers])]))
+    ahead, where = int((rank < rank[0]).sum()), f"at 1/{1 / share:.0f} of its length"
     if ahead >= len(peers) / 2:
         return f"{where}, {ahead} of {len(peers)} trials had a better Pareto rank"
-    error, doubt = history.promise(entry, share)
-    points = np.array([(e.error, e.latency) for e in complete]).reshape(-1, 2)
-    if (
-        len(complete) >= _FEWEST_COMPLETE
-        and (points <= (error - doubt, entry.latency)).all(1).any()
-    ):
+    if knows_ends and (history.points <= (errors[0] - doubt, entry.latency)).all(1).any():
         return f"{where}, a faster trial had already ended better than this one could hope to"
     return None

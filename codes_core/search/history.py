@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import bisect
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +22,12 @@ _FIRST_DOUBT = 0.15
 class Entry:
     """A trial. Errors and latencies are log10."""
 
+    params: dict[str, Any]
     genes: np.ndarray
     features: np.ndarray
     curve: dict[float, float] = field(default_factory=dict)  # by share of the trial's length
     error: float | None = None  # of a trial that was trained to the end
     latency: float | None = None
-    ended: bool = False
     failed: bool = False
 
     @property
@@ -50,58 +52,68 @@ def ranks(points: np.ndarray) -> np.ndarray:
 class History:
     def __init__(self, genes: Genes) -> None:
         self.genes = genes
-        self.entries: dict[int, Entry] = {}
+        self.running: dict[int, Entry] = {}
+        self.ended: list[Entry] = []
         self.count = 0  # of ended trials, the forgotten ones included
-        self._gains: dict[float, tuple[np.ndarray, float, float]] = {}
+        self._list_complete()
 
-    def add(self, number: int, genes: np.ndarray) -> Entry:
-        self.entries[number] = entry = Entry(genes, self.genes.features(genes[None])[0])
+    def add(self, number: int, params: dict[str, Any]) -> Entry:
+        genes = self.genes.encode(params)
+        self.running[number] = entry = Entry(params, genes, self.genes.features(genes[None])[0])
         return entry
 
     def end(self, number: int) -> None:
-        self.entries[number].ended = True
+        self.ended.append(entry := self.running.pop(number))
         self.count += 1
-        self._gains.clear()
-        if len(self.ended()) > REMEMBERED:
-            self._forget_one()
+        if entry.error is not None:
+            self._list_complete()
+        if len(self.ended) > REMEMBERED:
+            self.ended.remove(oldest := next(e for e in self.ended if e not in self._kept))
+            if oldest.error is not None:
+                self._list_complete()
 
-    def _forget_one(self) -> None:
-        """The oldest that is not among the best third, nor the worst in an objective."""
-        complete = self.complete()
-        kept = set()
-        if complete:
-            points = np.array([(e.error, e.latency) for e in complete])
+    def _list_complete(self) -> None:
+        """The best third of the memory is never forgotten, nor the worst in an objective."""
+        self.complete = [entry for entry in self.ended if entry.error is not None]
+        self.points = points = np.array([(e.error, e.latency) for e in self.complete])
+        self._gains: dict[float, tuple[np.ndarray, float, float]] = {}
+        self._kept = set()
+        if self.complete:
             order = np.lexsort((-crowding(points), ranks(points)))[: REMEMBERED // 3]
-            kept = {complete[i] for i in (*order, *points.argmax(0))}
-        del self.entries[next(n for n, e in self.entries.items() if e.ended and e not in kept)]
-
-    def ended(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if entry.ended]
+            self._kept = {self.complete[i] for i in (*order, *points.argmax(0))}
 
     def timed(self) -> list[Entry]:
-        """Those with a latency, of which only the oldest running ones."""
-        timed = [entry for entry in self.entries.values() if entry.latency is not None]
-        return [e for e in timed if e.ended] + [e for e in timed if not e.ended][:_RUNNING]
+        """Return those with a latency, of which only the oldest running ones."""
+        running = [entry for entry in self.running.values() if entry.latency is not None]
+        return [entry for entry in self.ended if entry.latency is not None] + running[:_RUNNING]
 
-    def complete(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if entry.error is not None]
+    def peers(self, entry: Entry, share: float) -> list[Entry]:
+        """Return the others that have reached a rung, of which only the latest running ones."""
+        running = [other for other in self.running.values() if share in other.curve]
+        others = self.ended + running[-REMEMBERED:]
+        return [e for e in others if share in e.curve and e.latency is not None and e is not entry]
 
-    def promise(self, entry: Entry, share: float | None = None) -> tuple[float, float]:
-        """The error to expect at the end, from a curve's point at `share`, and its spread.
+    def promise(self, entry: Entry) -> tuple[float, float]:
+        """Return the error to expect at the end, from all that is known, and its spread."""
+        if entry.error is not None:
+            return entry.error, 0.0
+        errors, doubt = self.promises([entry], max(entry.curve))
+        return errors[0], doubt
+
+    def promises(self, entries: Sequence[Entry], share: float) -> tuple[np.ndarray, float]:
+        """Return the errors to expect at the end, from the points at `share`, and their spread.
 
         How much is yet to be gained depends on the schedule, the rate and the size, so it is
         learnt from the complete trials. A slow start is then no disadvantage.
         """
-        if share is None and entry.error is not None:
-            return entry.error, 0.0
-        share = share or max(entry.curve)
         if share not in self._gains:
-            self._gains[share] = self._fit_gain(share, len(entry.features))
+            self._gains[share] = self._fit_gain(share, len(self.genes.owners))
         weights, offset, doubt = self._gains[share]
-        return entry.curve[share] + offset + entry.features @ weights, doubt
+        gains = np.array([entry.features for entry in entries]) @ weights + offset
+        return np.array([entry.curve[share] for entry in entries]) + gains, doubt
 
     def _fit_gain(self, share: float, columns: int) -> tuple[np.ndarray, float, float]:
-        known = [entry for entry in self.complete() if share in entry.curve]
+        known = [entry for entry in self.complete if share in entry.curve]
         if not known:
             return np.zeros(columns), 0.0, _FIRST_DOUBT
         x = np.array([entry.features for entry in known])

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from codes_core.data.options import DataOptions
-from codes_core.errors import InputError
 from codes_core.schema import Duration, GpuShare, Latency, Record, split_commas
-from codes_core.search.front import Bounds
-from codes_core.surrogates.registry import BUILT_IN, PAPER_LABELS, architecture_name
+from codes_core.search.choice import Wishes
+from codes_core.surrogates.registry import architecture_name
 
 MAX_TRIALS = 100_000
 DEFAULT_BUDGET = 300.0
@@ -76,36 +75,6 @@ class TuningSpec(RunSpec):
     )
 
     @property
-    def bounds(self) -> Bounds:
-        return Bounds(max_error=self.max_error, max_latency=self.max_latency)
-
-    @property
-    def is_default_search(self) -> bool:
-        return (self.protocol, self.objective) == ("default", "pareto")
-
-    def check(self) -> None:
-        """Refuse fields that do not go together."""
-        if self.epochs and self.trial_time:
-            raise InputError("give either epochs or trial_time", "trial_time")
-        if self.sampler != "nsga2" and not self.is_default_search:
-            raise InputError("the paper's protocol and one objective have their own", "sampler")
-        if self.protocol == "paper" and self.deploy.batch_size != Deployment().batch_size:
-            raise InputError("the paper's protocol times training batches", "deploy.batch_size")
-        if self.deploy.runtime == "c" and (self.protocol == "paper" or self.deploy.device == "gpu"):
-            raise InputError("goes with neither a GPU nor the paper's protocol", "deploy.runtime")
-        if self.deploy.device == "gpu" and self.gpus_per_trial == 0:
-            raise InputError("timing on a GPU needs gpus_per_trial above 0", "deploy.device")
-
-    def with_defaults(self) -> TuningSpec:
-        paper = self.protocol == "paper"
-        needs_gpu = self.deploy.device == "gpu"
-        bounded = paper or self.trials or self.epochs or self.budget
-        return self.model_copy(
-            update={
-                "architectures": self.architectures
-                or list(PAPER_LABELS.values() if paper else BUILT_IN),
-                "budget": self.budget if bounded else DEFAULT_BUDGET,
-                "gpus_per_trial": self.gpus_per_trial
-                or (1.0 if needs_gpu else self.gpus_per_trial),
-            }
-        )
+    def wishes(self) -> Wishes:
+        by_error = self.objective == "error"
+        return Wishes(max_error=self.max_error, max_latency=self.max_latency, by_error=by_error)

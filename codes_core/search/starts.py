@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codes_core.search.breeding import fingerprint
-from codes_core.search.genes import Genes
+from codes_core.search.genes import Genes, fingerprint
 from codes_core.surrogates.presets import presets_of
 from codes_core.surrogates.registry import surrogate_class
 from codes_core.surrogates.space import Range, Space

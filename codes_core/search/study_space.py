@@ -1,33 +1,29 @@
-"""A study's search space: the protocol's, with the user's changes."""
+"""The user's changes to the search spaces."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from codes_core.data.transforms import Transforms
 from codes_core.errors import InputError, unknown
 from codes_core.schema import match_name
-from codes_core.search.paper import paper_space
-from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 from codes_core.surrogates.size import check_size
-from codes_core.surrogates.space import Size, Space, change_space, largest
+from codes_core.surrogates.space import Space, change_space, largest
 
 _ALL = "all"
+Changes = Mapping[str, dict[str, Any]]  # by architecture, or under `all`
 
 
-def study_space(spec: TuningSpec, architecture: str, n_parameters: int, size: Size) -> Space:
-    surrogate = surrogate_class(architecture)
-    config = surrogate.config_class
-    space = paper_space(architecture) if spec.protocol == "paper" else surrogate.space(size)
-    if spec.objective == "error":
-        space = space | {"monitor_epochs": 10}
+def changed_space(space: Space, wanted: Changes, architecture: str, n_parameters: int) -> Space:
+    config = surrogate_class(architecture).config_class
     if n_parameters == 0:
         space = {name: d for name, d in space.items() if name != "params_to"}
     asked: dict[str, str] = {}
-    for key in sorted(spec.spaces, key=lambda key: key.lower() != _ALL):
-        changes = spec.spaces[key]
+    for key in sorted(wanted, key=lambda key: key.lower() != _ALL):
+        changes = wanted[key]
         if key.lower() == _ALL:
             changes = {n: c for n, c in changes.items() if match_name(n, config.model_fields)}
         elif _architecture_of(key) != architecture:
@@ -42,19 +38,17 @@ def study_space(spec: TuningSpec, architecture: str, n_parameters: int, size: Si
     return {name: d for name, d in space.items() if name not in idle}
 
 
-def check_spaces(spec: TuningSpec, transforms: Transforms) -> None:
-    """Raise an `InputError` for anything that would stop a study from starting."""
-    architectures = spec.architectures or []
+def check_spaces(spaces: Mapping[str, Space], wanted: Changes, transforms: Transforms) -> None:
+    """Refuse networks that are too large, and changes for all that no architecture knows."""
     known: dict[str, Any] = {}
-    for architecture in architectures:
+    for architecture, space in spaces.items():
         config = surrogate_class(architecture).config_class
         known |= config.model_fields
-        space = study_space(spec, architecture, len(transforms.params.log10), Size(256, 6))
         try:
             check_size(architecture, config.parse(largest(space, config)), transforms)
         except InputError as error:
             raise InputError(f"at the top of its ranges, {error}", "spaces") from None
-    for key, changes in spec.spaces.items():
+    for key, changes in wanted.items():
         for name in changes if key.lower() == _ALL else ():
             if match_name(name, known) is None:
                 raise InputError(unknown("hyperparameter", name, known), f"spaces.{key}")

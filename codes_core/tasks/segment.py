@@ -7,7 +7,7 @@ import math
 import statistics
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from codes_core.data.dataset import Dataset, Thinning
 from codes_core.evaluation.errors import Metrics, error_metrics
@@ -16,16 +16,18 @@ from codes_core.evaluation.predictions import sample
 from codes_core.evaluation.rollouts import equal_steps
 from codes_core.export.timing import time_kernel
 from codes_core.model import Model
-from codes_core.model_file import model_bytes
-from codes_core.search.front import EQUAL_STEPS, TIMING_NOISE, is_stable
+from codes_core.model_file import model_bytes, parse_model
+from codes_core.search.choice import EQUAL_STEPS, TIMING_NOISE, is_stable
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.tasks.gate import DeviceGate
-from codes_core.tasks.task import Host, Outcome, Task
+from codes_core.tasks.outcomes import CurvePoint, Measured, Trained
+from codes_core.tasks.task import Host, Task
 from codes_core.training.problem import Problem
 from codes_core.training.soap import BASIS_EVERY, EARLY_BASES
 from codes_core.training.trainer import Trainer
 
 _STEPPED_TRAJECTORIES = 32
+_RETIMING_SECONDS = 10  # for each model, which may have to be built
 _SLICE_SECONDS = 0.5  # how long a trial may keep another from timing on their shared GPU
 
 
@@ -48,7 +50,7 @@ class Probe(Training):
 
     duration: float = 0.3
 
-    def _run(self, problem: Problem, host: Host) -> Outcome:
+    def _run(self, problem: Problem, host: Host) -> Measured:
         trainer = self._trainer(problem, 10**6)
         with host.gate.hold(alone=False):
             trainer.run_steps(max(EARLY_BASES), time.perf_counter() + self.duration / 2)
@@ -59,7 +61,7 @@ class Probe(Training):
                 laps.append((trainer.seconds - before) / (trainer.step - step))
         seconds = statistics.median_low(laps)
         metrics = {"step_seconds": seconds * trainer.model.network.cost_growth}
-        return Outcome(metrics=metrics | self._more(problem, trainer.model))
+        return Measured(metrics | self._more(problem, trainer.model))
 
     def _more(self, problem: Problem, model: Model) -> dict[str, Any]:
         return {}
@@ -87,6 +89,33 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Retime(Task):
+    """Gives the `timings` of model files."""
+
+    timing: Timing
+    models: tuple[bytes, ...]
+
+    @property
+    def seconds(self) -> float:
+        return _RETIMING_SECONDS * len(self.models)
+
+    def _run(self, problem: Problem, host: Host) -> Measured:
+        timing, models = self.timing, map(parse_model, self.models)
+        found = [timing.measure(m, problem.dataset, host.gate, timing.seconds) for m in models]
+        return Measured({"timings": found})
+
+
+def validation_metrics(model: Model, dataset: Dataset, stepped: bool = True) -> Metrics:
+    """Return the errors that a model is chosen by."""
+    metrics = error_metrics(model, dataset.validation, dataset.times)
+    if stepped and is_stable(metrics):
+        some = sample(dataset.validation, _STEPPED_TRAJECTORIES * len(dataset.times))
+        (found,) = equal_steps(model, some, dataset.times, [EQUAL_STEPS])
+        metrics |= {"mlae_stepped": found["mlae"], "mlae_stepped_copy": found["mlae_copy"]}
+    return metrics
+
+
+@dataclass(frozen=True)
 class Segment(Training):
     """Trains from a checkpoint to the next rung, to the end, or for `max_seconds`."""
 
@@ -106,7 +135,7 @@ class Segment(Training):
     def seconds(self) -> float:
         return self.max_seconds
 
-    def _run(self, problem: Problem, host: Host) -> Outcome:
+    def _run(self, problem: Problem, host: Host) -> Trained:
         deadline = time.perf_counter() + self.max_seconds
         trainer = self._trainer(problem.thinned(self.thinning), self.total_steps)
         if self.checkpoint is not None:
@@ -116,17 +145,16 @@ class Segment(Training):
         early = self._early_latency(trainer, host.gate) if fixed else {}
         if not self._is_too_slow(early):
             self._train(trainer, host, deadline)
-        outcome = Outcome(training_seconds=trainer.seconds, step=trainer.step, curve=trainer.curve)
         ends = trainer.done or (self.is_last and time.perf_counter() >= deadline)
         if ends and not self.scored:
-            outcome.model = model_bytes(trainer.result())
+            content, metrics = model_bytes(trainer.result()), Metrics()
         elif ends and self.timing is not None:
-            outcome.model, outcome.metrics = self._score(trainer, self.timing, host.gate)
+            content, metrics = self._score(trainer, self.timing, host.gate)
         else:
-            outcome.checkpoint = trainer.checkpoint()
-            outcome.metrics = early if fixed else self._early_latency(trainer, host.gate)
-            outcome.too_slow = self._is_too_slow(early)
-        return outcome
+            content, ends = trainer.checkpoint(), False
+            metrics = early if fixed else self._early_latency(trainer, host.gate)
+        curve, too_slow = cast(list[CurvePoint], trainer.curve), self._is_too_slow(early)
+        return Trained(trainer.step, content, ends, trainer.seconds, curve, metrics, too_slow)
 
     def _early_latency(self, trainer: Trainer, gate: DeviceGate) -> Metrics:
         if not self.time_early or self.timing is None:
@@ -162,11 +190,7 @@ class Segment(Training):
     def _score(self, trainer: Trainer, timing: Timing, gate: DeviceGate) -> tuple[bytes, Metrics]:
         model, dataset = trainer.result(), trainer.problem.dataset
         with gate.hold(alone=False):
-            metrics = error_metrics(model, dataset.validation, dataset.times)
-            if is_stable(metrics) and timing.method != "paper":
-                some = sample(dataset.validation, _STEPPED_TRAJECTORIES * len(dataset.times))
-                (found,) = equal_steps(model, some, dataset.times, [EQUAL_STEPS])
-                metrics |= {"mlae_stepped": found["mlae"], "mlae_stepped_copy": found["mlae_copy"]}
+            metrics = validation_metrics(model, dataset, stepped=timing.method != "paper")
         metrics |= timing.measure(model, dataset, gate, timing.seconds)
         metrics["parameter_count"] = model.parameter_count
         model.history["validation"] = metrics

@@ -1,4 +1,4 @@
-"""What a worker does in one call, and what it gives back."""
+"""What a worker does in one call."""
 
 from __future__ import annotations
 
@@ -10,25 +10,9 @@ from typing import Any, ClassVar
 import torch
 
 from codes_core.errors import Diverged, InputError
-from codes_core.evaluation.errors import Metrics
 from codes_core.tasks.gate import DeviceGate
+from codes_core.tasks.outcomes import Failed, Outcome
 from codes_core.training.problem import Problem
-
-
-@dataclass
-class Outcome:
-    """At most one of `error`, `checkpoint`, `model` and `content` is set."""
-
-    seconds: float = 0.0  # all of the worker's time
-    training_seconds: float = 0.0  # in training steps, over all of the trial's segments
-    step: int = 0
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    error: str | None = None
-    checkpoint: bytes | None = None
-    model: bytes | None = None
-    content: bytes | None = None  # of a file that a task other than a training makes
-    metrics: Metrics = field(default_factory=dict)
-    too_slow: bool = False  # for the user's bound, so it was not trained
 
 
 @dataclass(frozen=True)
@@ -54,9 +38,9 @@ class Task:
         try:
             outcome = self._run(problem, host)
         except Diverged as error:
-            outcome = Outcome(error=f"diverged: {error}")
+            outcome = Failed(f"diverged: {error}")
         except Exception as error:
-            outcome = Outcome(error=describe_error(error))
+            outcome = Failed(describe_error(error))
         outcome.seconds = time.perf_counter() - start
         return outcome
 

@@ -51,6 +51,10 @@ class Settings(BaseSettings):
             problem = first_problem(error.errors())
             raise InputError(problem.cause, problem.field and _variable(problem.field)) from None
 
+    def run_log(self, run_id: str) -> Path:
+        """Return where an embedded run's coordinator logs."""
+        return self.home / "logs" / f"{run_id}.log"
+
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these settings."""
         return {_variable(k): str(v) for k, v in self.model_dump(exclude_none=True).items()}

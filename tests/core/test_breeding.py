@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from codes_core.evaluation.latency import time_rows
 from codes_core.search import halving
-from codes_core.search.breeding import Breeder, _expected_gain, fingerprint
+from codes_core.search.breeding import _expected_gain
 from codes_core.search.genes import Genes
 from codes_core.search.history import REMEMBERED, History, ranks
 from codes_core.search.hypervolume import area
@@ -78,7 +78,7 @@ def history_of(*trials):
     """Each is a schedule, a latency, an error at 1/4 and one at the end."""
     history = History(Genes(SPACE, CONFIG))
     for number, (scheduler, latency, early, final) in enumerate(trials):
-        entry = history.add(number, history.genes.encode({"scheduler": scheduler}))
+        entry = history.add(number, {"scheduler": scheduler})
         entry.latency, entry.curve, entry.error = latency, {0.25: early}, final
         if final is not None:
             history.end(number)
@@ -97,23 +97,12 @@ def history_of(*trials):
 def test_halving_spares_fast_networks_and_slow_starts(trial, warmup, pruned):
     earlier = [("cosine", k / 20, 0.5, 0.4) for k in range(6)] + [("poly", 0.9, 1.2, 0.0)] * 6
     history = history_of(*earlier, trial)
-    assert bool(halving.objection(history, history.entries[12], 0.25, warmup)) == pruned
+    assert bool(halving.objection(history, history.running[12], 0.25, warmup)) == pruned
 
 
 def test_a_long_history_keeps_its_size_and_its_front():
     history = history_of(("poly", -1, 0, -1), *[("poly", k, 0, k) for k in range(300)])
-    assert (len(history.entries), 0 in history.entries) == (REMEMBERED, True)
-
-
-def test_a_small_space_is_exhausted_before_anything_repeats():
-    genes, tried = (
-        Genes({"activation": ["relu", "silu"], "hidden_layers": [1, 2, 3]}, CONFIG),
-        set(),
-    )
-    breeder = Breeder(History(genes), 3)
-    for seed in range(6):
-        tried.add(fingerprint(breeder.propose(np.random.default_rng(seed), tried)))
-    assert len(tried) == 6
+    assert (len(history.ended), history.ended[0].error) == (REMEMBERED, -1)
 
 
 def test_a_network_that_is_too_slow_is_not_trained(problem):
@@ -124,8 +113,8 @@ def test_a_network_that_is_too_slow_is_not_trained(problem):
 
 def test_another_worker_can_finish_what_one_without_the_timer_trained(problem):
     trained = Segment("fcnn", {}, 0, 20, timing=None).run(problem, Host())
-    assert (trained.step, trained.model) == (20, None)
-    finished = Segment("fcnn", {}, 0, 20, trained.checkpoint).run(problem, Host())
+    assert (trained.step, trained.is_finished) == (20, False)
+    finished = Segment("fcnn", {}, 0, 20, trained.content).run(problem, Host())
     whole = Segment("fcnn", {}, 0, 20).run(problem, Host())
     assert finished.metrics["lae99"] == whole.metrics["lae99"]
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codes_core.search.front import is_stable, knee, mean_trade_off, pareto_front, trade_off
+from codes_core.search.front import knee, mean_trade_off, pareto_front, trade_off
 from codes_core.search.hypervolume import hypervolume
 from tests.support.reference import area_by_cells, undominated
 
@@ -64,8 +64,3 @@ def test_trade_off_figures_by_hand():
     assert dict(first) == {"error_percent": 25, "time_percent": 200, "ratio": 8}
     assert mean_trade_off([first, second]).ratio == (8 + 1) / 2
     assert trade_off(Point(1, 1), Point(1, 1)) is None
-
-
-def test_stable_means_finite_and_better_than_copying():
-    verdicts = [is_stable({"mlae_iterative": e, "mlae_copy": 1.0}) for e in (0.9, 1.1, None)]
-    assert verdicts == [True, False, False]

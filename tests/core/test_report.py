@@ -23,6 +23,8 @@ from codes_core.report.recommendation import recommend
 from codes_core.report.results import Results
 from codes_core.report.sheet import Sheet
 from codes_core.report.table import Table
+from codes_core.search.choice import Wishes
+from codes_core.tasks.segment import validation_metrics
 from codes_core.training.fit import fit
 from codes_core.training.problem import Problem
 from tests.support import datasets
@@ -40,7 +42,8 @@ def examined(dataset, architecture, settings):
     models = [Trained("main", 0, main), *(Trained(*pair, other) for pair in settings.items())]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(examine_module, "STEP_COUNTS", (1, 10))
-        return examine(models, dataset) | measure_cost(main, dataset.test, dataset.times)
+        found = examine(models, dataset) | {"validation": validation_metrics(main, dataset)}
+        return found | measure_cost(main, dataset.test, dataset.times)
 
 
 def benchmark(architectures, **more):
@@ -146,19 +149,16 @@ def results(dataset, numbers, **changes):
     return Results(benchmark(found), dataset)
 
 
-def test_the_recommendation_is_the_knee_of_those_that_can_be_iterated(dataset, numbers):
-    def model(lae99, latency, iterated=0.0):
-        return {"lae99": lae99, "latency": latency, "mlae_iterative": iterated}
+def test_the_recommendation_is_made_on_the_validation_split(dataset, numbers):
+    def model(on_validation, on_test, latency):
+        validation = {"lae99": on_validation, "mlae_iterative": 0, "mlae_copy": 1}
+        return {"lae99": on_test, "latency": latency, "validation": validation}
 
-    models = {"slow": model(1, 100), "knee": model(1.05, 10), "poor": model(9, 1)}
-    found = recommend(results(dataset, numbers, **models, unstable=model(0.1, 0.1, None)))
-    assert [found[key] for key in ("architecture", "most_accurate", "stable")] == [
-        "knee",
-        "unstable",
-        True,
-    ]
-    found = recommend(results(dataset, numbers, a=model(2, 1, 99), b=model(1, 1, None)))
-    assert (found["architecture"], found["stable"]) == ("b", False)
+    models = {"slow": model(1, 1, 100), "knee": model(1.05, 3, 10), "lucky": model(9, 0.1, 1)}
+    found = recommend(results(dataset, numbers, **models), Wishes())
+    assert (found["architecture"], found["lae99"], found["most_accurate"]) == ("knee", 3, "lucky")
+    found = recommend(results(dataset, numbers, **models), Wishes(by_error=True))
+    assert found["architecture"] == "slow"
 
 
 def test_each_finding_is_checked_against_the_numbers(dataset, numbers):

@@ -7,20 +7,32 @@ import pytest
 from codes_core.errors import InputError
 from codes_core.files import read_yaml
 from codes_core.schema import parse_duration
-from codes_core.search import plan
 from codes_core.search.paper import fine_tuning_space
 from codes_core.search.pruning import RuntimeLimit
 from codes_core.search.spec import TuningSpec
-from codes_core.search.study_space import check_spaces, study_space
 from codes_core.surrogates.registry import BUILT_IN, PAPER_LABELS, surrogate_class
 from codes_core.surrogates.space import Range, Size, searched_names, suggest
+from codes_core.tasks.budget import Budget
+from codes_core.tasks.work import Workers
+from codes_core.tuning import plan
+from codes_core.tuning.records import Trial
+from codes_core.tuning.strategy import strategy_of
 
 SIZE = Size(width=128, depth=4)
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 def spec(**fields):
-    return TuningSpec.parse({"dataset": "demo"} | fields).with_defaults()
+    return strategy_of(TuningSpec.parse({"dataset": "demo"} | fields)).complete_spec()
+
+
+def study_space(asked, *arguments):
+    return strategy_of(asked).space(*arguments)
+
+
+def outline(asked, architecture, spent=0, on_gpu=False):
+    budget, share = Budget(asked.budget, spent), strategy_of(asked).search_share
+    return plan.outline(asked, architecture, budget, share, Workers(2, on_gpu))
 
 
 def draws(space, architecture, count=60):
@@ -73,7 +85,7 @@ def test_a_yaml_spec_narrows_widens_and_fixes(tmp_path):
 )
 def test_a_bad_space_is_refused_by_field(problem, spaces, message):
     with pytest.raises(InputError, match=message):
-        check_spaces(spec(spaces=spaces), problem.transforms)
+        strategy_of(spec(spaces=spaces)).check_spaces(problem.transforms)
 
 
 def test_durations():
@@ -96,9 +108,9 @@ def test_every_draw_is_a_valid_configuration(protocol):
 
 def test_the_papers_protocol_has_its_budgets_and_steps():
     paper = spec(protocol="paper")
-    room = plan.outline(paper, "multionet", 0, slots=2, on_gpu=False)
+    room = outline(paper, "multionet")
     spaces = {a: study_space(paper, a, 2, room.size) for a in paper.architectures}
-    plans = [plan.plan_search(paper, room, space, 4, [], None) for space in spaces.values()]
+    plans = [strategy_of(paper).plan_search(room, space, 4, None) for space in spaces.values()]
     assert [p.trials for p in plans] == [15 * 12, 15 * 15, 15 * 17, 15 * 17]
     assert {(p.population, p.epochs) for p in plans} == {(50, 2000)}
     assert len(searched_names(study_space(paper, "latent_poly", 0, SIZE))) == 14
@@ -111,15 +123,17 @@ def test_the_papers_protocol_has_its_budgets_and_steps():
         "learning_rate": Range(low=1e-4, high=1e-2, log=True),
         "momentum": Range(low=0.05, high=0.999, log=True),
     }
-    fine = plan.plan_fine_tuning(paper, plans[0], chosen, 1.0)
+    scores = {"lae99": 1, "latency": 1, "metrics": {"mlae_iterative": 0, "mlae_copy": 1}}
+    trial = Trial(study_id=1, number=0, params={}, config=chosen, total_steps=1, **scores)
+    _, fine = strategy_of(paper).plan_later({"fcnn": [trial]}, {"fcnn": plans[0]}, Budget())["fcnn"]
     assert (fine.epochs, fine.trials) == (8000, 20)
 
 
 @pytest.mark.parametrize("budget", ["1m", "3m", "30m", "8h"])
 def test_a_budget_buys_several_populations(budget):
     asked = spec(budget=budget)
-    room = plan.outline(asked, "relaxation", 10, slots=2, on_gpu=False)
-    planned = plan.plan_search(asked, room, {}, 280, [], step_seconds=1e-3)
+    room = outline(asked, "relaxation", spent=10)
+    planned = strategy_of(asked).plan_search(room, {}, 280, step_seconds=1e-3)
     assert room.study_seconds / planned.trial_seconds >= 3.5 * planned.population
 
 
@@ -128,13 +142,13 @@ def test_a_budget_buys_several_populations(budget):
 )
 def test_a_slow_machine_runs_fewer_trials_before_shorter_ones(step_seconds, trials, steps):
     asked = spec(budget="3m", trials=trials)
-    room = plan.outline(asked, "relaxation", 10, slots=2, on_gpu=False)
-    assert plan.plan_search(asked, room, {}, 280, [], step_seconds).steps == steps
+    room = outline(asked, "relaxation", spent=10)
+    assert strategy_of(asked).plan_search(room, {}, 280, step_seconds).steps == steps
 
 
 def test_more_compute_allows_larger_networks():
     widths = [
-        plan.outline(spec(budget=budget), "multionet", 0, 2, on_gpu).size.width
+        outline(spec(budget=budget), "multionet", on_gpu=on_gpu).size.width
         for budget, on_gpu in (("3m", False), ("2h", False), ("2h", True))
     ]
     assert widths[0] <= 128 < widths[1] < widths[2]

@@ -161,7 +161,7 @@ def test_segments_end_at_rungs_and_chain_to_the_same_model(problem):
         segment = Segment("fcnn", SMALL, 0, 80, checkpoint, rungs=RUNGS)
         outcome = segment.run(problem, Host())
         steps.append(outcome.step)
-        checkpoint = outcome.checkpoint
+        checkpoint = None if outcome.is_finished else outcome.content
     assert steps == [10, 20, 40, 80]
     whole = Segment("fcnn", SMALL, 0, 80).run(problem, Host())
     assert outcome.metrics["lae99"] == whole.metrics["lae99"]
@@ -191,6 +191,5 @@ def test_timing_waits_for_those_who_share_the_device(tmp_path):
 def test_a_trial_resumes_and_is_scored_on_a_gpu(problem, architecture):
     problem.device = torch.device("cuda")
     first = Segment(architecture, {}, 0, 40, rungs=(0.5,)).run(problem, Host())
-    second = Segment(architecture, {}, 0, 40, first.checkpoint).run(problem, Host())
-    assert second.error is None
+    second = Segment(architecture, {}, 0, 40, first.content).run(problem, Host())
     assert second.metrics["mlae"] < first.curve[0]["mlae"]

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -101,7 +103,7 @@ def test_requests_past_a_limit_are_refused(tmp_path, serve, decay_file, monkeypa
         api, content = serve(create_app(db)), decay_file.read_bytes()
         for body in (content, iter([content])):
             assert api.put("/v1/datasets/mine", content=body).status_code == 413
-        assert not list(db.artifacts.datasets.iterdir())
+        assert not [path for path in db.artifacts.root.rglob("*") if path.is_file()]
         assert api.post("/v1/tunings", json={"name": "x" * 2**20}).status_code == 413
         json = {"Content-Type": "application/json"}
         assert api.post("/v1/tunings", content="[" * 10**5, headers=json).is_client_error
@@ -119,11 +121,21 @@ def test_requests_past_a_limit_are_refused(tmp_path, serve, decay_file, monkeypa
         assert api.post(f"/v1/tunings/{paused}/resume").status_code == 429
 
 
-@pytest.mark.timeout(1200)  # it may ask for many exports, and each takes seconds
+def test_the_queues_limit_holds_for_requests_at_once(any_db, serve, monkeypatch):
+    def post(_):
+        return api.post("/v1/tunings", json={"dataset": "demo", "architectures": "lp"}).status_code
+
+    monkeypatch.setattr(runs, "MAX_ACTIVE", 10)
+    api = serve(create_app(any_db))
+    with ThreadPoolExecutor(30) as pool:
+        assert Counter(pool.map(post, range(40))) == {201: 10, 429: 30}
+    assert len(api.get("/v1/tunings").json()) == 10
+
+
 def test_generated_requests_never_give_a_server_error(postgres, serve, tmp_path):
     with closing(Database(Settings(home=tmp_path, database_url=postgres.new_database()))) as db:
         tuning = queue(db, trials=3, epochs=1)
-        with coordinating(db, SimulatedCluster(1, lambda job: 0)):
+        with coordinating(db, SimulatedCluster(1, lambda *_: 0)):
             wait_for(lambda: tunings.find_tuning(db, tuning).state == "completed", "the end")
         (tmp_path / "schemathesis.toml").write_text(
             f'[[operations]]\ninclude-path-regex = "^/v1/tunings/"\n'
@@ -137,7 +149,8 @@ def test_generated_requests_never_give_a_server_error(postgres, serve, tmp_path)
             "--checks=not_a_server_error",
             "--exclude-path-regex=/events$",  # a stream that lasts as long as its tuning
             "--phases=coverage,fuzzing",
-            "--max-examples=12",
+            "--max-examples=25",
+            "--request-timeout=120",
             "--generation-deterministic",
         ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -9,21 +9,20 @@ import pytest
 import codes_core
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.benchmark.tasks import Conclude, Examine, Gauge
+from codes_core.tasks.outcomes import Failed, Lost, Made, Measured, Trained
 from codes_core.tasks.segment import Segment
-from codes_core.tasks.task import Outcome
-from codes_services.coordinator.benchmark_run import BenchmarkRun
-from codes_services.coordinator.jobs import Lost, Resources
+from codes_services.coordinator.runs import open_run
 from codes_services.store.benchmarks import create_benchmark, trainings_of
 from codes_services.store.runs import find_run, list_runs
 from codes_services.store.tables import BenchmarkRow
+from tests.support.made_up import DEVICES, workers
 from tests.support.processes import Command, codes_json, wait_for
-from tests.support.simulated import DEVICES
 
 
 def launch(db, **fields):
     row = create_benchmark(db, BenchmarkSpec.parse({"dataset": "demo"} | fields))
-    run = BenchmarkRun(db, row)
-    run.tick(Resources(((2, 0),)), lambda gpus: None)
+    run = open_run(db, row)
+    run.work.workers = workers(2)
     return run
 
 
@@ -31,33 +30,34 @@ def made_up(task, step_seconds=1e-3):
     """The gauge always says 1 ms a step."""
     if isinstance(task, Gauge):
         pace = {"step_seconds": 1e-3, "row_seconds": 1e-6, "call_seconds": 1e-4}
-        return Outcome(0.2, metrics=pace)
+        return Measured(pace, seconds=0.2)
     if not isinstance(task, Segment):
-        return Outcome(task.expected_seconds, content=b"{}")
+        return Made(b"{}", seconds=task.expected_seconds)
     first = int(task.checkpoint or 0)
     step = min(task.total_steps, first + int(task.max_seconds / step_seconds))
-    file = {"model" if step == task.total_steps or task.is_last else "checkpoint": b"%d" % step}
-    return Outcome((step - first) * step_seconds, step=step, **file)
+    is_finished = step == task.total_steps or task.is_last
+    return Trained(step, b"%d" % step, is_finished, seconds=(step - first) * step_seconds)
 
 
 def drive(run, result=made_up):
     """Two workers on a made-up clock. Returns the tasks."""
-    out, tasks = [], []
-    while not run.ended:
-        while len(out) < 2 and (job := run.next_job(DEVICES)):
+    work, out, tasks = run.work, [], []
+    while not work.ending:
+        while len(out) < 2 and (job := work.next_job(DEVICES)):
             answer = result(job.task)
-            out.append((run.row.elapsed + getattr(answer, "seconds", 0), job, answer))
+            out.append((work.budget.spent + answer.seconds, job, answer))
             tasks.append(job.task)
         if out:
             out.sort(key=lambda entry: entry[0])
-            run.row.elapsed, job, answer = out.pop(0)
-            job.on_result(answer, 0.0)
-        run.progress()
+            work.budget.spent, job, answer = out.pop(0)
+            work.take(job, answer)
+        work.advance()
+    run.save()
     return tasks
 
 
 def test_the_models_and_seeds_are_the_methods(db):
-    rows = launch(db, architectures="fcnn", modalities="ALL", seed=100).trainings.rows
+    rows = launch(db, architectures="fcnn", modalities="ALL", seed=100).work.schedule.rows
     found = {(r.modality, r.setting): r.seed for r in rows}
     assert found == {("main", 0): 100} | {
         (modality, setting): 100 + setting
@@ -69,25 +69,25 @@ def test_the_models_and_seeds_are_the_methods(db):
         }.items()
         for setting in settings
     } | {("batch_size", size): 100 + k for k, size in enumerate([32, 64, 128, 256])}
-    assert Counter(r.modality for r in launch(db).trainings.rows) == {"main": 5, "ensemble": 20}
+    assert Counter(r.modality for r in launch(db).work.schedule.rows) == {"main": 5, "ensemble": 20}
 
 
 @pytest.mark.parametrize("true_step_seconds", [1e-3, 1.5e-3, 6e-3])
 def test_the_budget_holds_even_where_the_gauge_was_wrong(db, true_step_seconds):
     run = launch(db, budget="30m")
     tasks = drive(run, lambda task: made_up(task, true_step_seconds))
-    assert 0.8 * 1800 < run.row.elapsed < 1.02 * 1800  # on the made-up clock
-    assert {row.state for row in run.trainings.rows} == {"complete"}
+    assert 0.8 * 1800 < run.work.budget.spent < 1.02 * 1800  # on the made-up clock
+    assert {row.state for row in run.work.schedule.rows} == {"complete"}
     assert [task.needs_test for task in tasks] == [isinstance(t, Examine | Conclude) for t in tasks]
     if true_step_seconds == 1e-3:
-        assert len({row.total_steps for row in run.trainings.rows}) == 1
+        assert len({row.total_steps for row in run.work.schedule.rows}) == 1
 
 
 def test_failures_are_reported_and_cost_only_their_own_architecture(db):
     def result(task):
         name, seed = getattr(task, "architecture", None), getattr(task, "seed", None)
         if name == "multionet":
-            return Outcome(error="diverged")
+            return Failed("diverged")
         return Lost("gone") if seed == 43 else made_up(task)
 
     run = launch(db, architectures="fcnn,mon", ensemble_size=3, steps={"all": 10})

@@ -263,7 +263,7 @@ def test_cancelling_prunes_the_live_trials_and_resuming_runs_the_rest(service):
     assert client.trials(study["id"])[0]["reason"] == "the tuning was cancelled"
     assert service.finish(client.control(started["id"], "resume"))["state"] == "completed"
     states = [trial.state.name for trial in optuna_study(service, study).trials]
-    assert (len(states), states[0], states[-1]) == (3, "PRUNED", "COMPLETE")
+    assert (states[0], states.count("COMPLETE")) == ("PRUNED", 3)
     client.delete(started["id"])
     wait_for(lambda: not (service.folder / "home/artifacts/tunings" / started["id"]).exists(), "it")
     with pytest.raises(KeyError):

@@ -15,15 +15,16 @@ from codes_core.errors import InputError
 from codes_core.generation import read_spec, spec_fields
 from codes_core.generation.spec import GenerationSpec
 from codes_core.model_file import model_bytes
+from codes_core.tasks.outcomes import Lost
 from codes_core.tasks.task import Host
 from codes_core.training.problem import Problem
-from codes_services.coordinator.generation_run import GenerationRun
-from codes_services.coordinator.jobs import Lost
+from codes_services.coordinator.runs import open_run
 from codes_services.coordinator.settle import settle_unless_led
 from codes_services.store.generations import create_generation
 from codes_services.store.runs import find_run
 from codes_services.store.tables import GenerationRow
 from tests.support import needs
+from tests.support.made_up import workers
 from tests.support.processes import CODES, Command, codes, codes_json, wait_for
 from tests.support.trained import train
 
@@ -40,12 +41,13 @@ DECAY = {
 
 
 def drive(db, run_id, most=100, lose=0):
-    run = GenerationRun(db, find_run(db, GenerationRow, run_id))
+    run = open_run(db, find_run(db, GenerationRow, run_id))
     for number in range(most):
-        if job := run.next_job({}):
-            job.on_result(Lost("gone") if number < lose else job.task.run(None, Host()), 0)
-        run.progress()
-        if run.ended:
+        if job := run.work.next_job({}):
+            run.work.take(job, Lost("gone") if number < lose else job.task.run(None, Host()))
+        run.work.advance()
+        if run.save():
+            settle_unless_led(db)
             break
     return find_run(db, GenerationRow, run_id)
 
@@ -70,21 +72,23 @@ def test_failed_solves_are_reported_and_faults_change_nothing(any_db):
 def test_a_network_gives_one_file_however_its_chunks_are_grouped(db):
     fields = spec_fields(EXAMPLES / "primordial/data.yaml") | {"trajectories": 3000, "rtol": 1e-2}
     ids = [create_generation(db, GenerationSpec.parse(fields), False).id for _ in range(2)]
-    broken = GenerationRun(db, find_run(db, GenerationRow, ids[1]))
-    broken.slots = 3
-    jobs = list(iter(lambda: broken.next_job({}), None))
+    broken = open_run(db, find_run(db, GenerationRow, ids[1]))
+    broken.work.workers = workers(3)
+    jobs = list(iter(lambda: broken.work.next_job({}), None))
     assert [len(job.task.states) for job in jobs[2:5]] == [512, 256, 256]
     for job in jobs[2], jobs[4]:
-        job.on_result(job.task.run(None, Host()), 0)
+        broken.work.take(job, job.task.run(None, Host()))
+    broken.save()
     assert drive(db, ids[0]).dataset["digest"] == drive(db, ids[1]).dataset["digest"]
 
 
 def test_a_pause_during_the_last_write_loses_no_chunk(db, api):
-    run = GenerationRun(db, find_run(db, GenerationRow, run_id := queue(db)))
-    while job := run.next_job({}):
-        job.on_result(job.task.run(None, Host()), 0)
+    run = open_run(db, find_run(db, GenerationRow, run_id := queue(db)))
+    while job := run.work.next_job({}):
+        run.work.take(job, job.task.run(None, Host()))
     api.post(f"/v1/generations/{run_id}/pause")
-    run.progress()
+    run.work.advance()
+    run.save()
     api.post(f"/v1/generations/{run_id}/resume")
     assert drive(db, run_id, most=1).state == "completed"
 
@@ -127,7 +131,7 @@ def test_an_addition_goes_to_the_training_split_where_the_model_is_unsure(db, ap
     [
         ({"parameters": {"k": 2}}, 0, "64 of 64 solves failed: ArithmeticError: too stiff"),
         ({"solver": "decai"}, 0, "unknown solver 'decai'; did you mean 'decay'?"),
-        ({}, 3, "a solve could not end: gone, in one try after another"),
+        ({}, 3, "gone, in one try after another"),
     ],
 )
 def test_a_generation_that_cannot_work_fails_early(db, change, lose, reason):

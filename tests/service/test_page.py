@@ -109,7 +109,8 @@ def test_ten_thousand_trials_in_the_dark(db, api, tab):
         "config": {},
         "total_steps": 1,
         "metrics": metrics,
-    }
+        "curve": [],
+    } | dict.fromkeys(("step", "losses", "seconds", "training_seconds"), 0)
     rows = [
         common
         | {"number": n, "position": n, "state": "complete", "lae99": error, "latency": 1e-6 * time}

@@ -91,7 +91,7 @@ def test_a_tuning_moves_between_states_as_asked(api):
 def test_bounds_choose_a_model_over_rest_and_the_command_line(api, db, env, tmp_path):
     spaces = {"fcnn": {"hidden_width": [20, 40, 80], "learning_rate": 0.01}}
     tuning = queue(db, trials=9, trial_time="10s", pruning=False, spaces=spaces)
-    with coordinating(db, SimulatedCluster(1, lambda job: 0)):
+    with coordinating(db, SimulatedCluster(1, lambda *_: 0)):
         wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
     path = f"/v1/tunings/{tuning}"
     for bounds, width in (({"max_latency": "500ns"}, 40), ({"max_error": 0.6}, 20)):
@@ -125,7 +125,7 @@ def test_commands_refuse_a_name_that_two_runs_have_and_act_on_an_id(api, env, de
 @pytest.mark.parametrize("length", [{"epochs": 2}, {"epochs": 2, "trials": 40, "budget": "100h"}])
 def test_progress_follows_the_trials_where_those_end_a_tuning(api, db, length):
     tuning = queue(db, **length)
-    with coordinating(db, SimulatedCluster(1, lambda job: 0.02)):
+    with coordinating(db, SimulatedCluster(1, lambda *_: 0.02)):
         wait_for(lambda: len(page_of_trials(db, 1)) > 11, "a quarter of the trials")
     found = api.get(f"/v1/tunings/{tuning}").json()
     assert found["progress"] >= 0.25

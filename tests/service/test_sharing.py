@@ -8,21 +8,25 @@ from contextlib import closing
 import pytest
 from sqlalchemy.exc import DBAPIError
 
+from codes_core.tasks.chain import MAX_LOSSES
+from codes_core.tasks.outcomes import Lost
 from codes_services.controller import present
-from codes_services.coordinator.jobs import MAX_LOSSES, Lost
 from codes_services.settings import Settings
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run, request
 from codes_services.store.trials import page_of_trials
 from codes_services.store.tunings import find_tuning
+from tests.support.made_up import DEVICES
 from tests.support.processes import wait_for
-from tests.support.simulated import DEVICES, Call, SimulatedCluster, coordinating, queue
+from tests.support.simulated import Call, SimulatedCluster, coordinating, queue
 
 
 @pytest.mark.parametrize("slots", [1, 5])
 def test_two_tunings_get_equal_time_however_long_their_trials_are(db, slots):
     short, long = (queue(db, trials=10**4, epochs=1) for _ in range(2))
-    cluster = SimulatedCluster(slots, lambda job: slots * (0.1 if job.owner == short else 0.4))
+    cluster = SimulatedCluster(
+        slots, lambda order, _: slots * (0.1 if order.owner == short else 0.4)
+    )
     with coordinating(db, cluster):
         wait_for(lambda: sum(span[0] == long for span in cluster.spans) >= 10, "jobs")
     given = Counter()
@@ -33,7 +37,7 @@ def test_two_tunings_get_equal_time_however_long_their_trials_are(db, slots):
 
 def test_a_budget_stands_still_while_others_hold_every_worker(db):
     queue(db, trials=1, epochs=1)
-    with coordinating(db, SimulatedCluster(1, lambda job: 1e6)) as cluster:
+    with coordinating(db, SimulatedCluster(1, lambda *_: 1e6)) as cluster:
         wait_for(lambda: cluster.spans, "a job")
         tuning = queue(db, budget="1s")
         wait_for(lambda: find_tuning(db, tuning).reason == "waiting for a free worker", "it")
@@ -41,7 +45,7 @@ def test_a_budget_stands_still_while_others_hold_every_worker(db):
 
 
 def test_the_idle_slots_of_a_lost_node_cost_a_trial_no_tries(db):
-    cluster = SimulatedCluster(20, lambda job: 0.01)
+    cluster = SimulatedCluster(20, lambda *_: 0.01)
     with coordinating(db, cluster):
         first = queue(db, trials=20, epochs=1, pruning=False)
         wait_for(lambda: find_tuning(db, first).state == "completed", "the first tuning")
@@ -58,7 +62,7 @@ def test_the_idle_slots_of_a_lost_node_cost_a_trial_no_tries(db):
 def test_requests_wait_for_an_autoscaler_and_go_with_their_tuning(db):
     tuning = queue(db, trials=50, epochs=1, gpus_per_trial=1)
     other = queue(db, trials=50, epochs=1)
-    with coordinating(db, SimulatedCluster(8, lambda job: 0.2)) as cluster:
+    with coordinating(db, SimulatedCluster(8, lambda *_: 0.2)) as cluster:
         wait_for(lambda: Counter(a.gpus for a in cluster.actors) == {0: 10, 1: 1}, "the requests")
         assert "GPU" in find_tuning(db, tuning).reason
         request(db, tuning, "cancel")
@@ -68,7 +72,7 @@ def test_requests_wait_for_an_autoscaler_and_go_with_their_tuning(db):
 
 def test_workers_that_cannot_start_give_the_reason(db):
     tuning = queue(db, trials=1, epochs=1)
-    with coordinating(db, SimulatedCluster(1, lambda job: 0, Lost("no CUDA driver"))) as cluster:
+    with coordinating(db, SimulatedCluster(1, lambda *_: 0, Lost("no CUDA driver"))) as cluster:
         wait_for(lambda: "no CUDA driver" in (find_tuning(db, tuning).reason or ""), "the reason")
         cluster.started = ("node", DEVICES)
         wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
@@ -88,7 +92,7 @@ def test_two_coordinators_start_together_on_an_empty_database(postgres, tmp_path
         together.wait()
         with closing(Database(settings)) as db:
             tuning = queue(db, trials=9, epochs=1)
-            with coordinating(db, SimulatedCluster(3, lambda job: 0.01)) as cluster:
+            with coordinating(db, SimulatedCluster(3, lambda *_: 0.01)) as cluster:
                 wait_for(lambda: find_tuning(db, tuning).state == "completed", "the end")
                 together.wait()
                 return len(cluster.trial_starts), [

@@ -73,8 +73,8 @@ def check_whole(db, tuning_id, trials, seen=()):
         unbroken = Segment("faulty", row.config | {"step_seconds": 0}, 42, row.total_steps)
         assert row.lae99 == pytest.approx(unbroken.run(problem, Host()).metrics["lae99"], 1e-5)
         assert db.artifacts.model(tuning_id, study.id, row.number).exists()
-    folder = db.artifacts.model(tuning_id, study.id, 0).parent
-    assert {path.suffix for path in folder.iterdir()} == {".safetensors"}
+    wait_for(lambda: find_tuning(db, tuning_id).settled, "its files to be tidied")
+    assert {path.suffix for path in db.artifacts.folder(tuning_id).iterdir()} == {".safetensors"}
 
 
 class Cluster:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codes_core.data import DEMO_NAME, DEMO_PATH
-from codes_services.disk import short_temp_folder
+from codes_services.disk import scratch_folder, short_temp_folder
 
 if TYPE_CHECKING:
     from codes_core.data.dataset import Dataset
@@ -51,8 +51,8 @@ def connect() -> Iterator[Connection]:
     with ExitStack() as stack:
         db = stack.enter_context(closing(Database(settings)))
         # A socket in a private folder opens no port to the machine's other users.
-        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=short_temp_folder()))
-        path = Path(folder) / "controller"
+        folder = stack.enter_context(scratch_folder(short_temp_folder()))
+        path = folder / "controller"
         listener = socket.create_server(str(path), family=socket.AF_UNIX)
         stack.enter_context(serving(create_app(db, embedded=True), listener, drain=False))
         client = stack.enter_context(closing(Client("localhost", socket=path)))

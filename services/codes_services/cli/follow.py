@@ -81,7 +81,7 @@ class Follower:
         return f"`codes resume {run_id}{out}`"
 
     def _log(self, run_id: str) -> Path:
-        return self.connection.settings.home / "logs" / f"{run_id}.log"
+        return self.connection.settings.run_log(run_id)
 
     @contextmanager
     def _backend(self, run_id: str) -> Iterator[Backend | None]:

@@ -193,7 +193,7 @@ def _chosen(chosen: Json, unit: str) -> None:
 def within_bounds(trial: Json | None) -> str:
     if trial is None:
         return "No model is within the bounds."
-    from codes_core.search.front import is_stable
+    from codes_core.search.choice import is_stable
 
     warning = "" if is_stable(trial["metrics"]) else " Its rollout is no better than copying."
     return (

@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from fastapi_offline import FastAPIOffline
+from psycopg2.errorcodes import DISK_FULL
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -40,6 +41,7 @@ def create_app(db: Database, token: str | None = None, embedded: bool = False) -
         redoc_url=None,
         responses={"4XX": {"model": Refusal}, 422: {"model": Refusal}},
     )
+    db.artifacts.clear_abandoned()
     app.state.db, app.state.embedded = db, embedded
     for module in (health, datasets, generations, tunings, studies, benchmarks):
         app.include_router(module.router)
@@ -77,12 +79,14 @@ def create_app(db: Database, token: str | None = None, embedded: bool = False) -
 
     @app.exception_handler(OperationalError)
     def no_database(_: Request, error: OperationalError) -> Response:
+        if getattr(error.orig, "pgcode", None) == DISK_FULL or not db.has_room():
+            return refusal(507, "the database's disk is full")
         return refusal(503, "the database cannot be reached")
 
     @app.exception_handler(OSError)
     def no_space(_: Request, error: OSError) -> Response:
         if not is_disk_full(error):
             raise error
-        return refusal(507, "the service's artifact disk is full")
+        return refusal(507, "the service's disk is full")
 
     return app

@@ -1,30 +1,35 @@
-"""Refusing a request's body once it is too large, whether or not it states its length."""
+"""The largest body of each route, which Starlette enforces."""
 
 from __future__ import annotations
 
-from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from codes_services.access.guard import refusal
 
 MAX_JSON_BYTES, MAX_MODEL_BYTES = 2**20, 2**28
 
 
 class BodyLimit:
+    """Starlette's own refusal is plain text, and does not name the limit."""
+
     def __init__(self, app: ASGIApp, upload_bytes: int) -> None:
         self.app, self.upload_bytes = app, upload_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit = MAX_MODEL_BYTES if scope["path"] == "/v1/models" else MAX_JSON_BYTES
+        limit, is_refused = (
+            MAX_MODEL_BYTES if scope["path"] == "/v1/models" else MAX_JSON_BYTES,
+            False,
+        )
         if scope["method"] == "PUT" and scope["path"].startswith("/v1/datasets/"):
             limit = self.upload_bytes
-        stated, size = int(Headers(scope=scope).get("content-length", 0)), 0
 
-        async def receive_counted() -> Message:
-            nonlocal size
-            if stated <= limit:
-                message = await receive()
-                if (size := size + len(message.get("body", b""))) <= limit:
-                    return message
-            raise HTTPException(413, f"the body may have {limit / 2**20:,.6g} MiB at most")
+        async def send_unless_refused(message: Message) -> None:
+            nonlocal is_refused
+            if not (is_refused := is_refused or message.get("status") == 413):
+                await send(message)
 
-        await self.app(scope, receive_counted, send)
+        await RequestBodyLimitMiddleware(self.app, limit)(scope, receive, send_unless_refused)
+        if is_refused:
+            cause = f"the body may have {limit / 2**20:,.6g} MiB at most"
+            await refusal(413, cause)(scope, receive, send)

@@ -7,8 +7,9 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 
 from codes_core.search.front import Bounds
+from codes_core.tuning.records import Study
 from codes_services.store.database import Database
-from codes_services.store.tables import StudyRow, TuningRow
+from codes_services.store.tables import TuningRow
 from codes_services.store.tunings import find_study, find_tuning
 
 LARGEST_ID = 2**31 - 1
@@ -28,11 +29,11 @@ def _tuning(db: Db, id: RunId) -> TuningRow:
     return find_tuning(db, id)
 
 
-def _study(db: Db, id: Annotated[int, Path(ge=0, le=LARGEST_ID)]) -> StudyRow:
+def _study(db: Db, id: Annotated[int, Path(ge=0, le=LARGEST_ID)]) -> Study:
     return find_study(db, id)
 
 
 StoredTuning = Annotated[TuningRow, Depends(_tuning)]
-StoredStudy = Annotated[StudyRow, Depends(_study)]
+StoredStudy = Annotated[Study, Depends(_study)]
 Count = Annotated[int, Query(ge=1, le=32, description="Of trajectories")]
 Wanted = Annotated[Bounds, Query()]

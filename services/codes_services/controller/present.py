@@ -7,23 +7,16 @@ from datetime import UTC
 from typing import Any, TypeVar
 
 from codes_core.search.front import Bounds, knee, mean_trade_off, pareto_front, trade_off
+from codes_core.tasks.work import ACTIVE, State
+from codes_core.tuning.records import Stage, Study, Trial, TrialKey
 from codes_services.controller import views
+from codes_services.disk import DISK_FULL
 from codes_services.store.benchmarks import trainings_of
 from codes_services.store.choices import best_within
 from codes_services.store.database import Database
 from codes_services.store.runs import NO_COORDINATOR
 from codes_services.store.status import live_status
-from codes_services.store.tables import (
-    ACTIVE,
-    BenchmarkRow,
-    GenerationRow,
-    RunRow,
-    Stage,
-    State,
-    StudyRow,
-    TrialRow,
-    TuningRow,
-)
+from codes_services.store.tables import BenchmarkRow, GenerationRow, RunRow, TuningRow
 from codes_services.store.trials import Score, Tally, find_trials, scores, tallies
 from codes_services.store.tunings import studies_of
 
@@ -32,13 +25,13 @@ _AT_ONCE = 100
 T = TypeVar("T", bound=views.Trial)
 
 
-def trial(view: type[T], row: TrialRow, studies: Sequence[StudyRow], **extra: Any) -> T:
+def trial(view: type[T], row: Trial, studies: Sequence[Study], **extra: Any) -> T:
     architecture = next(study.architecture for study in studies if study.id == row.study_id)
     stored = {name: getattr(row, name) for name in view.model_fields if hasattr(row, name)}
     return view(architecture=architecture, **stored, **extra)
 
 
-def _study(row: StudyRow, tuning: TuningRow, tally: Tally) -> views.Study:
+def _study(row: Study, tuning: TuningRow, tally: Tally) -> views.Study:
     stopped_with_tuning = row.state in ACTIVE and tuning.state not in ACTIVE
     stored = {name: getattr(row, name) for name in views.Study.model_fields if hasattr(row, name)}
     state = {"state": tuning.state} if stopped_with_tuning else {}
@@ -53,26 +46,24 @@ def tuning(db: Database, row: TuningRow) -> views.Tuning:
 
 def tunings(db: Database, rows: Sequence[TuningRow]) -> list[views.Tuning]:
     """In a fixed number of statements for each hundred."""
-    led = _is_led(db, rows)
+    standstill = _standstill(db, rows)
     result = []
     for start in range(0, len(rows), _AT_ONCE):
         some = rows[start : start + _AT_ONCE]
         studies = studies_of(db, *(row.id for row in some))
         counted = tallies(db, [study.id for study in studies])
-        keys = [row.chosen[key] for row in some if row.chosen for key in ("trial", "model")]
-        trials: dict[tuple[int, ...], TrialRow] = {
-            (trial.study_id, trial.number): trial for trial in find_trials(db, keys)
-        }
+        keys = [key for row in some if row.chosen for key in (row.chosen.trial, row.chosen.model)]
+        trials = {trial.key: trial for trial in find_trials(db, keys)}
         for row in some:
             own = [study for study in studies if study.tuning_id == row.id]
-            run = _run_on_data(row, led, _searched(own, counted))
+            run = _run_on_data(row, standstill, _searched(own, counted))
             result.append(views.Tuning(**run, **_tuning(row, own, counted, trials)))
     return result
 
 
-def _searched(studies: Sequence[StudyRow], counted: Mapping[int, Tally]) -> float:
+def _searched(studies: Sequence[Study], counted: Mapping[int, Tally]) -> float:
     """By its count of trials, where that ends it. The longer training counts as four."""
-    planned = [(study.plan or {}).get("trials") or 0 for study in studies]
+    planned = [(study.plan and study.plan.trials) or 0 for study in studies]
     ended = sum(
         n for s in studies for state, n in counted[s.id].counts.items() if state != "running"
     )
@@ -81,50 +72,48 @@ def _searched(studies: Sequence[StudyRow], counted: Mapping[int, Tally]) -> floa
 
 def _tuning(
     row: TuningRow,
-    rows: Sequence[StudyRow],
+    rows: Sequence[Study],
     counted: Mapping[int, Tally],
-    trials: Mapping[tuple[int, ...], TrialRow],
+    trials: Mapping[TrialKey, Trial],
 ) -> dict[str, Any]:
     studies = [_study(study, row, counted[study.id]) for study in rows]
     chosen = None
     if row.chosen is not None and row.state not in ACTIVE:
-        searched, model = (trials[tuple(row.chosen[key])] for key in ("trial", "model"))
-        verdict = {key: row.chosen[key] for key in ("stable", "note")}
+        searched, model = trials[row.chosen.trial], trials[row.chosen.model]
+        verdict = row.chosen.model_dump(exclude={"trial", "model"})
         chosen = trial(
             views.Chosen, searched, rows, model=trial(views.Trial, model, rows), **verdict
         )
     return {
         "studies": [study for study in studies if study.stage != Stage.FINAL],
         "final_training": next((s for s in studies[::-1] if s.stage == Stage.FINAL), None),
-        "timed_on": row.timer and row.timer["device"],
+        "timed_on": row.timer and row.timer.device,
         "chosen": chosen,
     }
 
 
-def _is_led(db: Database, rows: Sequence[RunRow]) -> bool:
-    return all(row.state not in ACTIVE for row in rows) or live_status(db) is not None
+def _standstill(db: Database, rows: Sequence[RunRow]) -> str | None:
+    """Return why active runs stand still, where their own rows cannot say."""
+    if all(row.state not in ACTIVE for row in rows):
+        return None
+    return DISK_FULL if not db.has_room() else None if live_status(db) else NO_COORDINATOR
 
 
-def _run(row: RunRow, led: bool, done: float) -> dict[str, Any]:
+def _run(row: RunRow, standstill: str | None, done: float) -> dict[str, Any]:
     """`done` is the share of its work. With a budget, it ends at whichever comes first."""
-    budget = row.spec.get("budget")
-    done = (
-        1
-        if row.state == State.COMPLETED
-        else min(1, max(done, (budget and row.elapsed / budget) or 0))
-    )
+    done = 1 if row.state == State.COMPLETED else row.budget.progress(done)
     is_known = done > 0 and row.state in (*ACTIVE, State.PAUSED)
     return {name: getattr(row, name) for name in ("id", "name", "state", "elapsed", "spec")} | {
-        "reason": row.reason if led or row.state not in ACTIVE else NO_COORDINATOR,
+        "reason": (row.state in ACTIVE and standstill) or row.reason,
         "created": row.created.replace(tzinfo=UTC),
         "progress": done,
         "seconds_left": row.elapsed * (1 / done - 1) if is_known else None,
     }
 
 
-def _run_on_data(row: RunRow, led: bool, done: float) -> dict[str, Any]:
+def _run_on_data(row: RunRow, standstill: str | None, done: float) -> dict[str, Any]:
     gpus = row.gpus_per_trial
-    return _run(row, led, done) | {
+    return _run(row, standstill, done) | {
         "dataset": row.spec["dataset"],
         "parameter_names": row.dataset["parameter_names"],
         "error_unit": row.dataset["error_unit"],
@@ -133,10 +122,10 @@ def _run_on_data(row: RunRow, led: bool, done: float) -> dict[str, Any]:
 
 
 def generations(db: Database, rows: Sequence[GenerationRow]) -> list[views.Generation]:
-    led = _is_led(db, rows)
+    standstill = _standstill(db, rows)
     return [
         views.Generation(
-            **_run(row, led, row.solved / row.spec["trajectories"]),
+            **_run(row, standstill, row.solved / row.spec["trajectories"]),
             solved=row.solved,
             failures=row.failures,
             dataset=row.name if row.dataset else None,
@@ -146,13 +135,13 @@ def generations(db: Database, rows: Sequence[GenerationRow]) -> list[views.Gener
 
 
 def benchmarks(db: Database, rows: Sequence[BenchmarkRow]) -> list[views.Benchmark]:
-    led = _is_led(db, rows)
+    standstill = _standstill(db, rows)
 
     def benchmark(row: BenchmarkRow) -> views.Benchmark:
         trainings = trainings_of(db, row.id)
         done = sum(t.step / (t.total_steps or 1) for t in trainings) / (len(trainings) + 1)
         return views.Benchmark(
-            **_run_on_data(row, led, done),
+            **_run_on_data(row, standstill, done),
             trainings=[views.Training.model_validate(t, from_attributes=True) for t in trainings],
             report=f"/v1/benchmarks/{row.id}/report" if row.state == State.COMPLETED else None,
         )
@@ -162,15 +151,14 @@ def benchmarks(db: Database, rows: Sequence[BenchmarkRow]) -> list[views.Benchma
 
 def pareto(
     db: Database,
-    studies: Sequence[StudyRow],
-    completed: Sequence[Score],
+    tuning: TuningRow,
+    studies: Sequence[Study],
+    compared: Sequence[Score],
     bounds: Bounds,
-    compared: Sequence[Score] | None = None,
 ) -> views.Pareto:
-    """The front is that of `compared`, where those are fewer than `completed`."""
-    rows = find_trials(db, pareto_front(completed if compared is None else compared))
+    rows = find_trials(db, pareto_front(compared))
     front = [trial(views.Trial, row, studies) for row in rows]
-    within = best_within(db, completed, bounds) if bounds else None
+    within = best_within(db, tuning, studies, bounds) if bounds else None
     best, bend = (front[0], knee(front)) if front else (None, None)
     return views.Pareto(
         front=front,
@@ -192,7 +180,7 @@ def tuning_pareto(db: Database, row: TuningRow, bounds: Bounds) -> views.TuningP
         if front and (figure := trade_off(front[0], knee(front))):
             figures[study.architecture] = figure
     return views.TuningPareto(
-        **dict(pareto(db, studies, completed, bounds, on_a_front)),
+        **dict(pareto(db, row, studies, on_a_front, bounds)),
         study_trade_offs=figures,
         mean_trade_off=mean_trade_off(list(figures.values())),
     )

@@ -7,11 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from codes_core.benchmark.records import TrainingState
 from codes_core.benchmark.spec import BenchmarkSpec
 from codes_core.generation.spec import GenerationSpec
 from codes_core.search.front import TradeOff
 from codes_core.search.spec import TuningSpec
-from codes_services.store.tables import Stage, State, TrainingState, TrialState
+from codes_core.tasks.work import State
+from codes_core.tuning.records import Stage, StudyPlan, TrialState
 
 
 class Refusal(BaseModel):
@@ -72,7 +74,7 @@ class Study(BaseModel):
     trials: dict[str, int] = Field(description="Counts by state")
     seconds: float
     best_lae99: float | None
-    plan: dict[str, Any] | None = Field(description="Space, trial length and population")
+    plan: StudyPlan | None = Field(description="Space, trial length and population")
 
 
 class Chosen(Trial):
@@ -80,6 +82,7 @@ class Chosen(Trial):
 
     model: Trial = Field(description="The run whose model `pull` gives")
     stable: bool = Field(description="Its rollout stays finite and beats copying the input")
+    rule: str | None = Field(description="Why it is this one")
     note: str | None
 
 

@@ -12,7 +12,8 @@ from ray._private.state import state as ray_state
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from codes_core.data.hdf5 import read_dataset
-from codes_services.coordinator.jobs import Job, Lost, Resources
+from codes_core.tasks.outcomes import Lost
+from codes_services.coordinator.resources import Order, Resources
 from codes_services.worker.slot import Slot
 
 log = logging.getLogger(__name__)
@@ -43,16 +44,15 @@ class Cluster:
     def ping(self, actor: Actor) -> Call:
         return actor.ready.remote()
 
-    def send(self, actor: Actor, job: Job, number: int) -> Call:
-        if job.dataset is None:
-            return actor.run.remote(number, job.task, [], job.options)
-        key = (job.dataset, job.task.needs_test)
+    def send(self, actor: Actor, order: Order, number: int) -> Call:
+        task = order.job.task
+        if order.dataset is None:
+            return actor.run.remote(number, task, [], order.options)
+        key = (order.dataset, task.needs_test)
         if key not in self._datasets:
-            dataset = read_dataset(job.dataset)
-            self._datasets[key] = ray.put(
-                dataset if job.task.needs_test else dataset.without_test()
-            )
-        return actor.run.remote(number, job.task, [self._datasets[key]], job.options)
+            dataset = read_dataset(order.dataset)
+            self._datasets[key] = ray.put(dataset if task.needs_test else dataset.without_test())
+        return actor.run.remote(number, task, [self._datasets[key]], order.options)
 
     def hand_back(self, actor: Actor, number: int) -> None:
         actor.hand_back.remote(number)

@@ -9,19 +9,20 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from typing import Any
 
 from optuna.exceptions import StorageInternalError
 from ray.exceptions import RayError
 from sqlalchemy.exc import SQLAlchemyError
 
+from codes_core.tasks.work import ACTIVE, State
 from codes_services.coordinator.pool import Pool
 from codes_services.coordinator.run import Run
-from codes_services.coordinator.settle import open_run, settle
+from codes_services.coordinator.runs import open_run
+from codes_services.coordinator.settle import settle
 from codes_services.store import status
 from codes_services.store.database import Database
 from codes_services.store.runs import change_run, needing_coordinator
-from codes_services.store.tables import ACTIVE, State
 
 log = logging.getLogger(__name__)
 
@@ -62,22 +63,23 @@ class Leader:
 
     def __init__(self, db: Database, pool: Pool, only: str | None, since: float | None) -> None:
         self.db, self.pool, self.only, self.since = db, pool, only, since
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, Run[Any]] = {}
         self._polled = self._beaten = -math.inf
 
     def lead(self, stopping: threading.Event) -> None:
         log.info("leading")
         while not stopping.is_set():
+            # Each pass saves all that has changed at once, so batches grow with the load.
             self._keep_house()
             self._dispatch()
-            for _ in self._take_results():
-                # A freed worker does not wait until a whole burst of results is recorded.
-                # Its CPU may be owed to a run of another kind, which needs a new actor.
-                mixed = len({run.gpus for run in self._runs.values()}) > 1
-                if mixed or time.monotonic() - self._polled >= _POLL_SECONDS:
-                    self._keep_house()
+            self._take_results(_POLL_SECONDS if self._polled > -math.inf else 0)
+            # A freed worker does not wait for that, unless its CPU may be owed to another kind.
+            if len({run.gpus for run in self._runs.values()}) == 1:
                 self._dispatch()
         self._hand_back(set(self._runs))
+        for run_id in list(self._runs):
+            with self._failing_alone(run_id):
+                self._runs[run_id].save()
         self._poll()  # a pause may have come just before the stop
         status.sign_off(self.db)
 
@@ -90,21 +92,20 @@ class Leader:
                 self._tend(run)
         demand: Counter[float] = Counter()
         for run in self._runs.values():
-            demand[run.gpus] += run.demand()
+            demand[run.gpus] += run.work.demand()
         self.pool.resize(demand)
 
-    def _take_results(self) -> Iterator[None]:
-        for job, result in self.pool.collect(_POLL_SECONDS):
-            with self._failing_alone(job.owner):
-                self._runs[job.owner].take(job, result)
-            yield
+    def _take_results(self, timeout: float) -> None:
+        for order, outcome in self.pool.collect(timeout):
+            with self._failing_alone(order.owner):
+                self._runs[order.owner].take(order, outcome)
 
     def _hand_back(self, owners: Collection[str]) -> None:
         """Give the segments of these runs a moment to save their work."""
         self.pool.hand_back(owners)
         deadline = time.monotonic() + _HAND_BACK_SECONDS
-        while time.monotonic() < deadline and any(j.owner in owners for j in self.pool.jobs()):
-            list(self._take_results())
+        while time.monotonic() < deadline and any(o.owner in owners for o in self.pool.orders()):
+            self._take_results(_POLL_SECONDS)
 
     def _poll(self) -> None:
         """Take up what users have asked for since the last look."""
@@ -114,6 +115,8 @@ class Leader:
                 if not row.settled:
                     if row.state == State.PAUSED:
                         self._hand_back({row.id})
+                    if row.id in self._runs:
+                        self._runs[row.id].save()
                     self._drop(row.id)
                     settle(self.db, row)
                 elif row.id not in self._runs and self.only in (None, row.id):
@@ -121,37 +124,42 @@ class Leader:
         self.pool.cluster.keep_datasets({run.dataset for run in self._runs.values()})
         if self._polled - self._beaten >= _BEAT_SECONDS:
             self._beaten = self._polled
-            status.beat(self.db, self.pool.resources.slots(0), len(self.pool.jobs()))
+            status.beat(self.db, self.pool.resources.slots(0), len(self.pool.orders()))
 
-    def _take_up(self, run: Run) -> None:
+    def _take_up(self, run: Run[Any]) -> None:
         run.served = max((other.served for other in self._runs.values()), default=0.0)
         self._runs[run.row.id] = run
         self.db.artifacts.tidy(run.row.id, checkpoints=False)
         if self.since is not None:
-            run.charge(time.time() - self.since)
+            run.work.budget.charge_start_up(time.time() - self.since)
             self.since = None
 
-    def _tend(self, run: Run) -> None:
-        run.tick(self.pool.resources, partial(self.pool.obstacle, run.row.id))
-        if run.disk_is_full:
-            return
-        run.end_overdue(partial(self.pool.abort, run.row.id))
-        run.progress()
-        if run.ended:
-            self._drop(run.row.id)
+    def _tend(self, run: Run[Any]) -> None:
+        pool, row, work = self.pool, run.row, run.work
+        if row.gpus_per_trial is None and pool.resources.slots(0):
+            row.gpus_per_trial = float(pool.resources.has_gpu)
+        run.tick(pool.workers(run.gpus), pool.obstacle(row.id, run.gpus))
+        if work.is_overdue:
+            pool.abort(row.id)
+            work.out.clear()
+        work.advance()
+        if run.save():
+            log.info("%s: %s", *work.ending, extra={"run": row.id})
+            self._drop(row.id)
+            self._polled = -math.inf  # so that it is settled at once
 
     def _dispatch(self) -> None:
         """Give each free worker to the run that has the fewest, or else has had the least."""
-        busy = Counter(job.owner for job in self.pool.jobs())
+        busy = Counter(order.owner for order in self.pool.orders())
         spent: set[tuple[str, ...]] = set()
         for worker in self.pool.idle():
-            runs = [r for r in self._runs.values() if r.gpus == worker.gpus and r.can_work]
+            runs = [r for r in self._runs.values() if r.gpus == worker.gpus]
             for run in sorted(runs, key=lambda run: (busy[run.row.id], run.served)):
                 if (asked := (run.row.id, *worker.devices.values())) in spent:
                     continue
                 with self._failing_alone(run.row.id):
-                    if (job := run.next_job(worker.devices)) is not None:
-                        self.pool.submit(worker, job)
+                    if (order := run.next_order(worker.devices)) is not None:
+                        self.pool.submit(worker, order)
                         busy[run.row.id] += 1
                         break
                 spent.add(asked)

@@ -7,11 +7,12 @@ import logging
 import math
 import time
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from codes_core.tasks.task import Outcome
+from codes_core.tasks.outcomes import Lost, Outcome
+from codes_core.tasks.work import Devices, Workers
 from codes_services.coordinator.cluster import Actor, Call, Cluster
-from codes_services.coordinator.jobs import Devices, Job, Lost, Resources
+from codes_services.coordinator.resources import Order, Resources
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class Worker:
     call: Call | None  # its start-up, or its job
     node: str | None = None  # known once it has started
     devices: Devices = field(default_factory=dict)
-    job: Job | None = None
+    order: Order | None = None
     number: int = 0  # of the job
     since: float = field(default_factory=time.monotonic)  # it was made, or last became idle
 
@@ -46,8 +47,8 @@ class Pool:
         self._failed_starts: dict[float, tuple[int, str]] = {}
         self._without_slots: dict[float, float] = {}
 
-    def jobs(self) -> list[Job]:
-        return [worker.job for worker in self._workers if worker.job is not None]
+    def orders(self) -> list[Order]:
+        return [worker.order for worker in self._workers if worker.order is not None]
 
     def idle(self) -> list[Worker]:
         return [worker for worker in self._workers if worker.call is None]
@@ -56,22 +57,26 @@ class Pool:
         """Notice nodes that have joined, and fetch the work of those that are leaving."""
         if time.monotonic() - self._looked < _LOOK_SECONDS:
             return
-        resources, self._leaving = self.cluster.look()
-        names = frozenset(name for worker in self._workers for name in worker.devices.values())
-        self.resources = replace(resources, devices=names)
+        self.resources, self._leaving = self.cluster.look()
         self._looked = time.monotonic()
         for worker in [w for w in self._workers if w.node in self._leaving]:
-            if worker.job is None:
+            if worker.order is None:
                 self._discard(worker)
             else:
                 self.cluster.hand_back(worker.actor, worker.number)
+
+    def workers(self, gpus: float) -> Workers:
+        """Describe those for jobs that take this share of a GPU."""
+        started = [worker for worker in self._workers if worker.gpus == gpus and worker.node]
+        devices = frozenset(name for worker in started for name in worker.devices.values())
+        return Workers(self.resources.slots(gpus), bool(gpus), len(started), devices)
 
     def obstacle(self, owner: str, gpus: float) -> str | None:
         """Why no job of this run, which takes this share of a GPU, can run."""
         now = time.monotonic()
         workers = [worker for worker in self._workers if worker.gpus == gpus]
-        started = [worker.job for worker in workers if worker.node]
-        if started and all(job is not None and job.owner != owner for job in started):
+        started = [worker.order for worker in workers if worker.node]
+        if started and all(order and order.owner != owner for order in started):
             return "waiting for a free worker"
         if started:
             return None
@@ -96,7 +101,7 @@ class Pool:
                 actor, call = self.cluster.start(gpus)
                 self._workers.append(Worker(actor, gpus, call))
             wanted_by_others = bool(set(targets) - {gpus})
-            spare = sorted((w for w in workers if w.job is None), key=lambda w: w.call is None)
+            spare = sorted((w for w in workers if w.order is None), key=lambda w: w.call is None)
             for worker in spare[: max(0, -missing)]:
                 # A request that nothing needs any more must not make an autoscaler add a node.
                 unwanted = wanted_by_others or (worker.node is None and gpus not in targets)
@@ -119,12 +124,12 @@ class Pool:
             targets[gpus] = min(demand[gpus], max(1, share))
         return targets
 
-    def submit(self, worker: Worker, job: Job) -> None:
+    def submit(self, worker: Worker, order: Order) -> None:
         worker.number = next(self._numbers)
-        worker.call = self.cluster.send(worker.actor, job, worker.number)
-        worker.job, job.started = job, time.monotonic()
+        worker.call = self.cluster.send(worker.actor, order, worker.number)
+        worker.order, order.started = order, time.monotonic()
 
-    def collect(self, timeout: float) -> Iterator[tuple[Job, Outcome | Lost]]:
+    def collect(self, timeout: float) -> Iterator[tuple[Order, Outcome]]:
         """Wait for the first call to end, and give the results of all that have, oldest first."""
         calls = {worker.call: worker for worker in self._workers if worker.call is not None}
         if not calls:
@@ -133,27 +138,29 @@ class Pool:
         asked = time.monotonic()
         ended = set(self.cluster.wait(list(calls), timeout))
         for call, worker in sorted(calls.items(), key=lambda item: item[1].number):
-            job = worker.job
+            order = worker.order
             if worker.call is not call:  # it was discarded while an earlier result was handled
                 continue
             if call in ended:
                 result = self._result(worker)
-                if job is not None:
-                    yield job, result
-            elif job is not None and asked > job.started + job.task.seconds + self._hang_seconds:
+                if order is not None:
+                    yield order, result
+            elif (
+                order is not None
+                and asked > order.started + order.job.task.seconds + self._hang_seconds
+            ):
                 self._discard(worker)
-                yield job, Lost(f"it hung: its answer was {self._hang_seconds:g} s late")
+                yield order, Lost(f"it hung: its answer was {self._hang_seconds:g} s late")
 
-    def _result(self, worker: Worker) -> Outcome | Lost:
+    def _result(self, worker: Worker) -> Outcome:
         result = self.cluster.result(worker.call)
         if worker.node is None and isinstance(result, Lost):
             count = self._failed_starts.get(worker.gpus, (0, ""))[0]
             self._failed_starts[worker.gpus] = (count + 1, result.cause)
         elif worker.node is None:
             worker.node, worker.devices = result
-            self._looked = -math.inf
             self._failed_starts.pop(worker.gpus, None)
-        worker.call, worker.job, worker.since = None, None, time.monotonic()
+        worker.call, worker.order, worker.since = None, None, time.monotonic()
         if isinstance(result, Lost) or worker.node in self._leaving:
             self._discard(worker)
         if isinstance(result, Lost):
@@ -166,13 +173,13 @@ class Pool:
     def hand_back(self, owners: Collection[str]) -> None:
         """Ask the segments of these runs to end now, with a checkpoint."""
         for worker in self._workers:
-            if worker.job is not None and worker.job.owner in owners:
+            if worker.order is not None and worker.order.owner in owners:
                 self.cluster.hand_back(worker.actor, worker.number)
 
     def abort(self, owner: str) -> None:
         """Stop a run's jobs. Their actors go too, so no stale result can arrive."""
         for worker in list(self._workers):
-            if worker.job is not None and worker.job.owner == owner:
+            if worker.order is not None and worker.order.owner == owner:
                 self._discard(worker)
 
     def release(self) -> None:

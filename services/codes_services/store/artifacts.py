@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import shutil
-import time
-import uuid
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
 from codes_core.data import DEMO_DIGEST, DEMO_PATH
+from codes_core.tasks.chain import model_name
+from codes_core.tasks.run_files import RunFiles
+from codes_services.disk import clear_abandoned, scratch_folder
 from codes_services.kinds import kind_of
-
-_ABANDONED_SECONDS = 86400
 
 
 @dataclass(frozen=True)
@@ -32,42 +30,32 @@ class Artifacts:
         """Keeps a file from being removed while it is registered anew."""
         return FileLock(self.root / "datasets.lock")
 
-    def new_upload(self) -> Path:
-        """A scratch path. Uploads that a killed controller left are removed."""
-        self.datasets.mkdir(parents=True, exist_ok=True)
-        for path in self.datasets.glob(".*"):
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-                    path.unlink()
-        return self.datasets / f".{uuid.uuid4().hex}.upload"
+    def scratch(self) -> AbstractContextManager[Path]:
+        """Return a temporary folder, from which a whole file can be moved to its place."""
+        return scratch_folder(self.root)
+
+    def clear_abandoned(self) -> None:
+        clear_abandoned(self.root)
 
     def uploaded_model(self, digest: str) -> Path:
         return self.root / "models" / f"{digest}.safetensors"
 
-    def checkpoint(self, run_id: str, study_id: int, number: int) -> Path:
-        return self._folder(run_id) / f"{study_id}-{number}.checkpoint"
+    def folder(self, run_id: str) -> Path:
+        return self.root / f"{kind_of(run_id)}s" / run_id
+
+    def files(self, run_id: str) -> RunFiles:
+        return RunFiles(self.folder(run_id))
 
     def model(self, run_id: str, study_id: int, number: int) -> Path:
-        return self._folder(run_id) / f"{study_id}-{number}.safetensors"
-
-    def chunk(self, run_id: str, number: int) -> Path:
-        """Of a generation. It counts as a checkpoint."""
-        return self.checkpoint(run_id, 0, number)
-
-    def examination(self, run_id: str, number: int) -> Path:
-        return self._folder(run_id) / f"{number}.json"
-
-    def report(self, run_id: str) -> Path:
-        return self._folder(run_id) / "report.zip"
+        return self.folder(run_id) / model_name(study_id, number)
 
     def tidy(self, run_id: str, *, checkpoints: bool) -> None:
         """Remove half-written files that a killed coordinator left, and perhaps checkpoints."""
-        for path in self._folder(run_id).glob("*"):
+        for path in self.folder(run_id).glob("*"):
             if path.suffix == ".part" or (checkpoints and path.suffix == ".checkpoint"):
                 path.unlink(missing_ok=True)
 
     def remove_run(self, run_id: str) -> None:
-        shutil.rmtree(self._folder(run_id), ignore_errors=True)
-
-    def _folder(self, run_id: str) -> Path:
-        return self.root / f"{kind_of(run_id)}s" / run_id
+        """The folder goes in one step, so that an export that ends now cannot keep it."""
+        with suppress(FileNotFoundError), self.scratch() as folder:
+            self.folder(run_id).rename(folder / run_id)

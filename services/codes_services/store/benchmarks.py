@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import select
-
+from codes_core.benchmark.records import Training
 from codes_core.benchmark.spec import DEFAULT_BUDGET, BenchmarkSpec
 from codes_core.data.options import DataOptions
 from codes_core.errors import InputError
-from codes_core.search.front import choose
 from codes_core.search.spec import TuningSpec
 from codes_core.surrogates.registry import BUILT_IN
+from codes_core.tasks.work import ACTIVE
+from codes_core.tuning.chosen import chosen_among, origins
 from codes_services.errors import Conflict
 from codes_services.store.database import Database
 from codes_services.store.datasets import find_dataset, prepared
-from codes_services.store.runs import new_run
-from codes_services.store.tables import (
-    ACTIVE,
-    BenchmarkRow,
-    Stage,
-    TrainingRow,
-    TrialState,
-    TuningRow,
-)
-from codes_services.store.trials import page_of_trials
+from codes_services.store.records import read_records, write_records
+from codes_services.store.runs import new_run, queueing
+from codes_services.store.tables import BenchmarkRow, TrainingRow, TuningRow
+from codes_services.store.trials import complete_trials
 from codes_services.store.tunings import find_tuning, studies_of
 
 Json = dict[str, Any]
@@ -56,13 +49,14 @@ def create_benchmark(db: Database, spec: BenchmarkSpec) -> BenchmarkRow:
     planned = trainings(spec, main_configs(spec, tuned, transforms), *shape)
     row = new_run(BenchmarkRow, spec, summary)
     row.source = source
-    with db.sessions.begin() as session:
+    with queueing(db) as session:
         session.add(row)
         session.flush()
-        session.add_all(
-            TrainingRow(benchmark_id=row.id, number=number, **training._asdict())
-            for number, training in enumerate(planned)
-        )
+        records = [
+            Training(benchmark_id=row.id, number=number, **variant._asdict())
+            for number, variant in enumerate(planned)
+        ]
+        write_records(session.connection(), records)
     return row
 
 
@@ -73,39 +67,27 @@ def _choices(db: Database, tuning: TuningRow, spec: BenchmarkSpec) -> tuple[dict
     for field, is_given in (("preset", spec.preset), ("data", spec.data != DataOptions())):
         if is_given:
             raise InputError("does not go with a tuning, which has its own", field)
-    asked = TuningSpec.model_validate(tuning.spec)
-    by_error, bounds = asked.objective == "error", asked.bounds
-    configs, drawn = {}, {}
-    for study in studies_of(db, tuning.id):  # fine-tuning comes later, and so has the last word
-        name = study.architecture
-        complete = [t for t in page_of_trials(db, study.id) if t.state == TrialState.COMPLETE]
-        if study.stage == Stage.FINAL or not complete or name not in (spec.architectures or [name]):
-            continue
-        overall = [t for t in complete if [t.study_id, t.number] in _chosen_keys(tuning)]
-        chosen = (
-            overall[0]
-            if overall
-            else choose(complete, by_error or study.stage != Stage.SEARCH, bounds)
-        )
-        configs[name] = chosen.config
-        if study.stage == Stage.SEARCH:
+    wishes, studies = TuningSpec.model_validate(tuning.spec).wishes, studies_of(db, tuning.id)
+    completed = {trial.key: trial for trial in complete_trials(db, [s.id for s in studies])}
+    origin, configs, drawn = origins(studies, [*completed.values()], wishes), {}, {}
+    for name in spec.architectures or dict.fromkeys(study.architecture for study in studies):
+        ids = [study.id for study in studies if study.architecture == name]
+        own = [trial for trial in completed.values() if trial.study_id in ids]
+        is_overall = tuning.chosen is not None and tuning.chosen.model[0] in ids
+        if chosen := tuning.chosen if is_overall else chosen_among(own, origin, wishes):
+            configs[name] = completed[chosen.model].config
             trials = [
                 {"number": t.number, "lae99": t.lae99, "latency": t.latency}
-                for t in sorted(complete, key=lambda t: t.position or 0)
+                for t in own
+                if t.study_id not in origin
             ]
-            drawn[name] = {"trials": trials, "chosen": chosen.number}
+            drawn[name] = {"trials": trials, "chosen": chosen.trial[1]}
     if missing := [name for name in spec.architectures or () if name not in configs]:
         raise InputError(f"the tuning has no complete trial of {missing[0]}", "architectures")
     if not configs:
         raise Conflict(f"tuning {tuning.id} has no complete trial", "tuning")
-    return configs, {"id": tuning.id, "studies": drawn}
+    return configs, {"id": tuning.id, "studies": drawn, "wishes": wishes.model_dump()}
 
 
-def _chosen_keys(tuning: TuningRow) -> list[list[int]]:
-    return [tuning.chosen["trial"], tuning.chosen["model"]] if tuning.chosen else []
-
-
-def trainings_of(db: Database, benchmark_id: str) -> Sequence[TrainingRow]:
-    query = select(TrainingRow).where(TrainingRow.benchmark_id == benchmark_id)
-    with db.sessions() as session:
-        return session.scalars(query.order_by(TrainingRow.number)).all()
+def trainings_of(db: Database, benchmark_id: str) -> list[Training]:
+    return read_records(db, Training, TrainingRow.benchmark_id == benchmark_id)

@@ -1,4 +1,4 @@
-"""Finding trials to start from, and the trial that meets a user's bounds."""
+"""Finding trials to start from, and choosing among a stored tuning's models."""
 
 from __future__ import annotations
 
@@ -7,13 +7,18 @@ from typing import Any
 
 from sqlalchemy import select
 
-from codes_core.search.front import Bounds, is_stable, pareto_front
+from codes_core.search.choice import Wishes
+from codes_core.search.front import Bounds, pareto_front
+from codes_core.search.spec import TuningSpec
+from codes_core.tasks.work import State
+from codes_core.tuning.chosen import chosen_among, origins
+from codes_core.tuning.records import Stage, Study, Trial
 from codes_services.store.database import Database
-from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TuningRow
-from codes_services.store.trials import Score, find_trials, scores
+from codes_services.store.tables import StudyRow, TuningRow
+from codes_services.store.trials import complete_trials, find_trials, scores
+from codes_services.store.tunings import studies_of
 
 _RECENT = 200
-_AT_ONCE = 50
 
 
 def earlier_front(db: Database, tuning: TuningRow, architecture: str) -> list[dict[str, Any]]:
@@ -23,7 +28,7 @@ def earlier_front(db: Database, tuning: TuningRow, architecture: str) -> list[di
         .join(TuningRow)
         .where(TuningRow.state == State.COMPLETED, StudyRow.state == State.COMPLETED)
         .where(StudyRow.architecture == architecture, StudyRow.stage == Stage.SEARCH)
-        .where(TuningRow.spec["protocol"].as_string() == "default")
+        .where(TuningRow.spec["protocol"].as_string() == tuning.spec["protocol"])
         .order_by(StudyRow.id.desc())
     )
     with db.sessions() as session:
@@ -35,11 +40,13 @@ def earlier_front(db: Database, tuning: TuningRow, architecture: str) -> list[di
     return []
 
 
-def best_within(db: Database, completed: Sequence[Score], bounds: Bounds) -> TrialRow | None:
-    """One that can be iterated goes before all that cannot."""
-    ranked = sorted(filter(bounds.allow, completed), key=bounds.order)
-    for start in range(0, len(ranked), _AT_ONCE):
-        for trial in find_trials(db, ranked[start : start + _AT_ONCE]):
-            if is_stable(trial.metrics):
-                return trial
-    return next(iter(find_trials(db, ranked[:1])), None)
+def best_within(
+    db: Database, tuning: TuningRow, among: Sequence[Study], bounds: Bounds
+) -> Trial | None:
+    """Choose among those of these studies' models that meet the bounds, if any does."""
+    studies, ids = studies_of(db, tuning.id), {study.id for study in among}
+    completed = {trial.key: trial for trial in complete_trials(db, [s.id for s in studies])}
+    origin = origins(studies, [*completed.values()], TuningSpec.model_validate(tuning.spec).wishes)
+    allowed = (t for t in completed.values() if t.study_id in ids and bounds.allow(t))
+    chosen = chosen_among(allowed, origin, Wishes(**dict(bounds)))
+    return completed[chosen.model] if chosen else None

@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import sessionmaker
 
 from codes_core.errors import InputError
+from codes_services.disk import has_room
 from codes_services.settings import Settings, read_secret
 from codes_services.store.artifacts import Artifacts
 from codes_services.store.locks import Lock
@@ -52,6 +53,7 @@ class Database:
                 self._migrate()
         except OperationalError as error:
             cause = str(error.orig).strip().splitlines()[0]
+            cause = cause if self.has_room() else "its disk is full"
             shown = self.url.set(query={})  # which may hold a password too
             raise InputError(f"cannot open {shown}: {cause}", "CODES_DATABASE_URL") from None
 
@@ -83,6 +85,11 @@ class Database:
             except CommandError:
                 cause = "a newer release of codes-hpo has upgraded this database; upgrade this too"
                 raise InputError(cause, "CODES_DATABASE_URL") from None
+
+    def has_room(self) -> bool:
+        """Say whether an embedded database's disk can take a transaction."""
+        is_embedded = self.url.get_backend_name() == "sqlite"
+        return not is_embedded or has_room(Path(str(self.url.database)).parent)
 
     def lock(self, name: str) -> Lock:
         return Lock(self.engine, name)

@@ -14,7 +14,7 @@ from codes_core.data.hdf5 import read_dataset
 from codes_core.data.options import DataOptions
 from codes_core.data.transforms import Transforms, fit_transforms
 from codes_core.errors import InputError, unknown
-from codes_core.files import replacing
+from codes_core.files import move_file
 from codes_services.errors import Conflict, NotFound
 from codes_services.store.database import Database
 from codes_services.store.release import release_dataset
@@ -68,8 +68,7 @@ def add_dataset(db: Database, name: str, upload: Path) -> DatasetRow:
     row = DatasetRow(name=name, digest=summary["digest"], summary=summary)
     with db.artifacts.datasets_lock(), db.sessions.begin() as session:
         if row.digest != DEMO_DIGEST:
-            with replacing(db.artifacts.dataset(row.digest)) as scratch:
-                upload.replace(scratch)
+            move_file(upload, db.artifacts.dataset(row.digest))
         replaced = session.scalar(select(DatasetRow.digest).where(DatasetRow.name == name))
         session.merge(row)
     release_dataset(db, replaced)

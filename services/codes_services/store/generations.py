@@ -9,12 +9,12 @@ import numpy as np
 
 from codes_core.data.hdf5 import first_trajectories, stored_physics
 from codes_core.errors import InputError
-from codes_core.files import write_file
+from codes_core.files import move_file
 from codes_core.generation.spec import Active, GenerationSpec
 from codes_services.errors import NotFound
 from codes_services.store.database import Database
 from codes_services.store.datasets import check_name, find_dataset
-from codes_services.store.runs import check_room, new_run, save
+from codes_services.store.runs import check_room, new_run, queueing
 from codes_services.store.tables import GenerationRow
 
 
@@ -33,7 +33,8 @@ def create_generation(db: Database, spec: GenerationSpec, may_name_code: bool) -
         raise InputError(cause, "trajectories")
     row = new_run(GenerationRow, spec, {})
     row.base = base and base["digest"]
-    save(db, row)
+    with queueing(db) as session:
+        session.add(row)
     return row
 
 
@@ -69,5 +70,8 @@ def add_model(db: Database, content: bytes) -> str:
         raise InputError(str(error), "body") from None
     if guard is None:
         raise InputError("this model has no guard, and so no uncertainty", "body")
-    write_file(db.artifacts.uploaded_model(digest := hashlib.sha256(content).hexdigest()), content)
+    digest = hashlib.sha256(content).hexdigest()
+    with db.artifacts.scratch() as folder:
+        (folder / digest).write_bytes(content)
+        move_file(folder / digest, db.artifacts.uploaded_model(digest))
     return digest

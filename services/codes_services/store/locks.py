@@ -12,13 +12,17 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Connection, Engine, func, select
 
 
+def lock_key(name: str) -> int:
+    return zlib.crc32(f"codes-hpo {name}".encode())
+
+
 class Lock:
     """Ends with the process that holds it, and on PostgreSQL with its connection."""
 
     def __init__(self, engine: Engine, name: str) -> None:
         self._connection: Connection | None = None
         self._engine = engine
-        self._key = zlib.crc32(f"codes-hpo {name}".encode())
+        self._key = lock_key(name)
         self._file = None
         if engine.dialect.name == "sqlite":
             self._file = FileLock(f"{engine.url.database}.{name}.lock", thread_local=False)

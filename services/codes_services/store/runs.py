@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from sqlalchemy import delete, func, or_, select, update
+from sqlalchemy import Update, delete, func, or_, select, update
+from sqlalchemy.orm import Session
 
 from codes_core.schema import Record
 from codes_core.search.spec import RunSpec
+from codes_core.tasks.work import ACTIVE, State
 from codes_services.errors import Conflict, NotFound, TooMany
 from codes_services.kinds import kind_of
 from codes_services.store.database import Database
-from codes_services.store.tables import (
-    ACTIVE,
-    RUN_TABLES,
-    Base,
-    RunRow,
-    State,
-    TuningRow,
-)
+from codes_services.store.locks import lock_key
+from codes_services.store.tables import RUN_TABLES, RunRow, TuningRow
 
 R = TypeVar("R", bound=RunRow)
 S = TypeVar("S", bound=RunSpec)
@@ -62,10 +59,26 @@ def admit(db: Database, spec: S) -> S:
 
 
 def check_room(db: Database) -> None:
+    """Refuse early, before a request's dearer checks."""
     with db.sessions() as session:
-        counts = (select(func.count()).where(table.state.in_(ACTIVE)) for table in RUN_TABLES)
-        if sum(session.scalar(count) or 0 for count in counts) >= MAX_ACTIVE:
-            raise TooMany(f"{MAX_ACTIVE} are queued or running, which is the limit; wait or cancel")
+        _refuse_above(session, MAX_ACTIVE - 1)
+
+
+@contextmanager
+def queueing(db: Database) -> Iterator[Session]:
+    """Yield a transaction that makes a run active, and undo it if that overfills the queue."""
+    with db.sessions.begin() as session:
+        if db.engine.dialect.name == "postgresql":  # SQLite's writers take turns anyway
+            session.execute(select(func.pg_advisory_xact_lock(lock_key("queue"))))
+        yield session
+        _refuse_above(session, MAX_ACTIVE)
+
+
+def _refuse_above(session: Session, most: int) -> None:
+    session.flush()
+    counts = (select(func.count()).where(table.state.in_(ACTIVE)) for table in RUN_TABLES)
+    if sum(session.scalar(count) or 0 for count in counts) > most:
+        raise TooMany(f"{MAX_ACTIVE} are queued or running, which is the limit; wait or cancel")
 
 
 def list_runs(db: Database, table: type[R]) -> Sequence[R]:
@@ -90,21 +103,24 @@ def request(db: Database, run_id: str, action: str) -> None:
     values: dict[str, Any] = {"state": state, "reason": _REASONS.get(action, NO_COORDINATOR)}
     if action != "resume":
         values["settled"] = False
-    elif find_run(db, table, run_id).state in allowed:
-        check_room(db)
-    if not change_run(db, run_id, allowed, **values):
+    with queueing(db) if action == "resume" else db.sessions.begin() as session:
+        is_done = session.connection().execute(changing(run_id, allowed, **values)).rowcount
+    if not is_done:
         found = find_run(db, table, run_id).state
         if not (action == "resume" and found in ACTIVE):
             hint = "; cancel it first" if found in ACTIVE else ""
             raise Conflict(f"cannot {action} {table.kind} {run_id}: it is {found}{hint}", "state")
 
 
-def change_run(db: Database, run_id: str, only_in: Collection[str], **values: Any) -> bool:
-    """Change a run if it is still in one of the states `only_in`, and say whether it was."""
+def changing(run_id: str, only_in: Collection[str], **values: Any) -> Update:
+    """Return the statement that changes a run if it is still in one of the states `only_in`."""
     table = _table(run_id)
-    statement = update(table).where(table.id == run_id, table.state.in_(only_in))
+    return update(table).where(table.id == run_id, table.state.in_(only_in)).values(values)
+
+
+def change_run(db: Database, run_id: str, only_in: Collection[str], **values: Any) -> bool:
     with db.engine.begin() as connection:
-        return connection.execute(statement.values(values)).rowcount == 1
+        return connection.execute(changing(run_id, only_in, **values)).rowcount == 1
 
 
 def needing_coordinator(db: Database) -> list[RunRow]:
@@ -114,14 +130,9 @@ def needing_coordinator(db: Database) -> list[RunRow]:
     return sorted(rows, key=lambda row: row.created)
 
 
-def save(db: Database, *rows: Base) -> None:
-    """Write new or changed studies, trials and trainings, which only the coordinator does."""
-    with db.sessions.begin() as session:
-        session.add_all(rows)
-
-
 def remove_run(db: Database, run_id: str) -> None:
     table = _table(run_id)
     db.artifacts.remove_run(run_id)
+    db.settings.run_log(run_id).unlink(missing_ok=True)
     with db.sessions.begin() as session:
         session.execute(delete(table).where(table.id == run_id))

@@ -1,48 +1,45 @@
-"""Our tables. Their prefix keeps them apart from Optuna's, which share the database."""
+"""Our tables. Their prefix keeps them apart from Optuna's, which share the database.
+
+The rows of studies, trials and trainings are read and written as the records of the same names.
+"""
 
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Double,
+    ForeignKey,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-
-class State(StrEnum):
-    """Of a run or a study."""
-
-    QUEUED = "queued"
-    RUNNING = "running"
-    PAUSED = "paused"
-    COMPLETED = "completed"
-    CANCELLED = "cancelled"
-    FAILED = "failed"
-    DELETED = "deleted"  # hidden, until the coordinator has removed it
+from codes_core.benchmark.pacing import Pace
+from codes_core.schema import Record
+from codes_core.tasks.budget import Budget
+from codes_core.tuning.records import Chosen, Round, StudyPlan, Timer
 
 
-class TrialState(StrEnum):
-    RUNNING = "running"
-    COMPLETE = "complete"
-    PRUNED = "pruned"
-    FAILED = "failed"
+class Typed(TypeDecorator[Any]):
+    """JSON that holds a record."""
 
+    impl, cache_ok = JSON(none_as_null=True), True
 
-class TrainingState(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    COMPLETE = "complete"
-    FAILED = "failed"
+    def __init__(self, record: type[Record]) -> None:
+        super().__init__()
+        self.record = record
 
+    def process_bind_param(self, value: Record | None, dialect: Dialect) -> Any:
+        return value and value.model_dump(mode="json")
 
-class Stage(StrEnum):
-    SEARCH = "search"
-    FINE_TUNING = "fine_tuning"
-    FINAL = "final"
-
-
-ACTIVE = (State.QUEUED, State.RUNNING)
+    def process_result_value(self, value: Any, dialect: Dialect) -> Record | None:
+        return value and self.record.model_validate(value)
 
 
 def now() -> datetime:
@@ -51,11 +48,12 @@ def now() -> datetime:
 
 
 class Base(DeclarativeBase):
-    type_annotation_map: ClassVar = {
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
         str: Text,
         float: Double,
         dict[str, Any]: JSON(none_as_null=True),
         list[dict[str, Any]]: JSON,
+        **{record: Typed(record) for record in (Chosen, Pace, Round, StudyPlan, Timer)},
     }
 
 
@@ -75,7 +73,7 @@ class RunRow(Base):
     name: Mapped[str]
     state: Mapped[str] = mapped_column(index=True)
     reason: Mapped[str | None]
-    # False from a user's pause, cancel or delete until the coordinator has acted on it.
+    # False from its end, or a user's pause, cancel or delete, until the coordinator has acted.
     settled: Mapped[bool] = mapped_column(default=True)
     spec: Mapped[dict[str, Any]]
     dataset: Mapped[dict[str, Any]]  # its summary, since the name may be given to another file
@@ -83,14 +81,22 @@ class RunRow(Base):
     elapsed: Mapped[float] = mapped_column(default=0.0)
     created: Mapped[datetime] = mapped_column(default=now)
 
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.spec.get("budget"), self.elapsed)
+
 
 class TuningRow(RunRow):
     __tablename__ = "codes_tunings"
     kind = "tuning"
 
-    chosen: Mapped[dict[str, Any] | None]
-    timer: Mapped[dict[str, Any] | None]  # the device's name, and the reference network's seconds
-    extension: Mapped[dict[str, Any] | None]  # the last one's `round`, and `since` when it ran
+    chosen: Mapped[Chosen | None]
+    timer: Mapped[Timer | None]
+    extension: Mapped[Round | None]
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.spec["budget"], self.elapsed, (self.extension or Round()).since)
 
 
 class BenchmarkRow(RunRow):
@@ -115,8 +121,6 @@ RUN_TABLES: tuple[type[RunRow], ...] = (TuningRow, BenchmarkRow, GenerationRow)
 
 
 class TrainingRow(Base):
-    """One of a benchmark's models."""
-
     __tablename__ = "codes_trainings"
 
     benchmark_id: Mapped[str] = mapped_column(
@@ -128,13 +132,13 @@ class TrainingRow(Base):
     setting: Mapped[int]
     seed: Mapped[int] = mapped_column(BigInteger)
     config: Mapped[dict[str, Any]]
-    state: Mapped[str] = mapped_column(default=TrainingState.QUEUED)
+    state: Mapped[str]
     reason: Mapped[str | None]
-    pace: Mapped[dict[str, Any] | None]
-    step: Mapped[int] = mapped_column(BigInteger, default=0)
+    pace: Mapped[Pace | None]
+    step: Mapped[int] = mapped_column(BigInteger)
     total_steps: Mapped[int | None] = mapped_column(BigInteger)
-    losses: Mapped[int] = mapped_column(default=0)
-    seconds: Mapped[float] = mapped_column(default=0.0)
+    losses: Mapped[int]
+    seconds: Mapped[float]
 
 
 class StudyRow(Base):
@@ -149,9 +153,9 @@ class StudyRow(Base):
     name: Mapped[str]
     architecture: Mapped[str]
     stage: Mapped[str]
-    state: Mapped[str] = mapped_column(default=State.QUEUED)
+    state: Mapped[str]
     reason: Mapped[str | None]
-    plan: Mapped[dict[str, Any] | None]
+    plan: Mapped[StudyPlan | None]
 
 
 class TrialRow(Base):
@@ -161,20 +165,20 @@ class TrialRow(Base):
         ForeignKey(StudyRow.id, ondelete="CASCADE"), primary_key=True
     )
     number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    state: Mapped[str] = mapped_column(default=TrialState.RUNNING)
+    state: Mapped[str]
     reason: Mapped[str | None]
-    params: Mapped[dict[str, Any]]  # what was searched, as in Optuna
-    config: Mapped[dict[str, Any]]  # that, and what the space fixes
-    step: Mapped[int] = mapped_column(BigInteger, default=0)
+    params: Mapped[dict[str, Any]]
+    config: Mapped[dict[str, Any]]
+    step: Mapped[int] = mapped_column(BigInteger)
     total_steps: Mapped[int] = mapped_column(BigInteger)
-    losses: Mapped[int] = mapped_column(default=0)  # weighted, since the last checkpoint
-    seconds: Mapped[float] = mapped_column(default=0.0)
-    training_seconds: Mapped[float] = mapped_column(default=0.0)
+    losses: Mapped[int]
+    seconds: Mapped[float]
+    training_seconds: Mapped[float]
     lae99: Mapped[float | None]
     latency: Mapped[float | None]
-    metrics: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    curve: Mapped[list[dict[str, Any]]] = mapped_column(default=list)
-    position: Mapped[int | None]  # among the study's trials, in the order that they ended
+    metrics: Mapped[dict[str, Any]]
+    curve: Mapped[list[dict[str, Any]]]
+    position: Mapped[int | None]
 
 
 class StatusRow(Base):

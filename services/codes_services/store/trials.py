@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import and_, false, func, or_, select
 
+from codes_core.tuning.records import Trial, TrialState
 from codes_services.errors import NotFound
 from codes_services.store.database import Database
-from codes_services.store.tables import TrialRow, TrialState
+from codes_services.store.records import read_records
+from codes_services.store.tables import TrialRow
 
 
 class Score(NamedTuple):
@@ -30,26 +32,29 @@ class Tally:
 
 def page_of_trials(
     db: Database, study_id: int, start: int = 0, limit: int | None = None
-) -> Sequence[TrialRow]:
-    query = select(TrialRow).where(TrialRow.study_id == study_id, TrialRow.number >= start)
-    with db.sessions() as session:
-        return session.scalars(query.order_by(TrialRow.number).limit(limit)).all()
+) -> list[Trial]:
+    where = (TrialRow.study_id == study_id, TrialRow.number >= start)
+    return read_records(db, Trial, *where, limit=limit)
 
 
-def find_trials(db: Database, keys: Sequence[Sequence[float]]) -> list[TrialRow]:
+def complete_trials(db: Database, study_ids: Collection[int]) -> list[Trial]:
+    """In the order of their completion within each study."""
+    where = (TrialRow.study_id.in_(study_ids), TrialRow.state == TrialState.COMPLETE)
+    return sorted(read_records(db, Trial, *where), key=lambda t: (t.study_id, t.position))
+
+
+def find_trials(db: Database, keys: Sequence[Sequence[float]]) -> list[Trial]:
     """Trials in the order of `keys`, which each start with a study's id and a trial's number."""
-    wanted = [(key[0], key[1]) for key in keys]
+    wanted = [(int(key[0]), int(key[1])) for key in keys]
     numbers = defaultdict(list)
     for study_id, number in wanted:
         numbers[study_id].append(number)
     # By study, since PostgreSQL runs out of stack on a long list of pairs.
     where = (and_(TrialRow.study_id == s, TrialRow.number.in_(n)) for s, n in numbers.items())
-    with db.sessions() as session:
-        rows = session.scalars(select(TrialRow).where(or_(false(), *where))) if keys else ()
-        found = {(row.study_id, row.number): row for row in rows}
+    found = {t.key: t for t in read_records(db, Trial, or_(false(), *where))} if keys else {}
     for study_id, number in set(wanted) - set(found):
         raise NotFound(f"study {study_id} has no trial {number}", "number")
-    return [found[int(study_id), int(number)] for study_id, number in wanted]
+    return [found[key] for key in wanted]
 
 
 def scores(db: Database, study_ids: Collection[int]) -> list[Score]:

@@ -2,41 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import select, update
 
 from codes_core.errors import InputError
 from codes_core.schema import parse_duration
 from codes_core.search.spec import MAX_TRIALS, Extension, TuningSpec
+from codes_core.tasks.work import State
+from codes_core.tuning.records import CANCELLED, Round, Stage, Study
 from codes_services.errors import Conflict, NotFound
 from codes_services.store.database import Database
-from codes_services.store.runs import NO_COORDINATOR, check_room, find_run, new_run
-from codes_services.store.tables import Stage, State, StudyRow, TrialRow, TuningRow
-
-
-def new_study(tuning_id: str, architecture: str, stage: Stage, round: int = 0) -> StudyRow:
-    name = f"{tuning_id}-{architecture}" + ("" if stage == Stage.SEARCH else f"-{stage}")
-    name += f"-{round + 1}" if round else ""
-    return StudyRow(tuning_id=tuning_id, name=name, architecture=architecture, stage=stage)
+from codes_services.store.records import read_records, write_records
+from codes_services.store.runs import NO_COORDINATOR, find_run, new_run, queueing
+from codes_services.store.tables import StudyRow, TrialRow, TuningRow
 
 
 def create_tuning(db: Database, spec: TuningSpec, dataset: dict[str, Any]) -> TuningRow:
     row = new_run(TuningRow, spec, dataset)
-    with db.sessions.begin() as session:
+    with queueing(db) as session:
         session.add(row)
         session.flush()
-        session.add_all(new_study(row.id, name, Stage.SEARCH) for name in spec.architectures or ())
+        studies = [Study.new(row.id, name, Stage.SEARCH) for name in spec.architectures or ()]
+        write_records(session.connection(), studies)
     return row
 
 
 def extend_tuning(db: Database, tuning_id: str, more: Extension) -> None:
     """Queue a completed tuning again. No coordinator holds it, so its studies may be changed."""
+    from codes_core.tuning.strategy import strategy_of  # which imports Optuna
+
     if not (more.trials or more.budget):
         raise InputError("give more trials, more budget or both", "trials")
-    check_room(db)
-    with db.sessions.begin() as session:
+    with queueing(db) as session:
         # Of two requests at once, this lets one through.
         finished = (TuningRow.id == tuning_id, TuningRow.state == State.COMPLETED)
         queued = {"state": State.QUEUED, "reason": NO_COORDINATOR}
@@ -46,41 +44,35 @@ def extend_tuning(db: Database, tuning_id: str, more: Extension) -> None:
         if (row := changed) is None:
             state = session.get_one(TuningRow, tuning_id).state
             raise Conflict(f"only a completed tuning can be extended; this one is {state}", "state")
-        if row.spec["protocol"] == "paper":
+        if not strategy_of(TuningSpec.model_validate(row.spec)).is_extensible:
             raise Conflict("the paper's protocol has a fixed number of trials", "protocol")
         limits = []
         for study in session.scalars(select(StudyRow).where(StudyRow.tuning_id == tuning_id)):
             if study.stage == Stage.SEARCH and study.state != State.FAILED and study.plan:
-                first = (
-                    session.scalar(select(func.count()).where(TrialRow.study_id == study.id)) or 0
-                )
-                limits.append(limit := first + more.trials if more.trials else 0)
+                ends = session.scalars(select(TrialRow.reason).filter_by(study_id=study.id)).all()
+                counted = len(ends) - ends.count(CANCELLED)
+                limits.append(limit := counted + more.trials if more.trials else 0)
                 if limit > MAX_TRIALS:
                     raise InputError(f"a study may have {MAX_TRIALS:,} trials at most", "trials")
-                study.plan = study.plan | {"trials": limit or None, "first": first}
+                changes = {"trials": limit or None, "first": len(ends)}
+                study.plan = study.plan.model_copy(update=changes)
                 study.state, study.reason = State.QUEUED, None
-        budget = more.budget and parse_duration(row.elapsed + more.budget)
-        row.spec = row.spec | {
-            "budget": budget,
-            "trials": max(limits, default=0) or None,
-        }
-        row.extension = {"round": (row.extension or {}).get("round", 0) + 1, "since": row.elapsed}
+        budget = row.budget.extended(more.budget)
+        total = budget.total and parse_duration(budget.total)
+        row.spec = row.spec | {"budget": total, "trials": max(limits, default=0) or None}
+        row.extension = Round(round=(row.extension or Round()).round + 1, since=budget.since)
 
 
 def find_tuning(db: Database, tuning_id: str) -> TuningRow:
     return find_run(db, TuningRow, tuning_id)
 
 
-def find_study(db: Database, study_id: int) -> StudyRow:
-    query = select(StudyRow).join(TuningRow).where(TuningRow.state != State.DELETED)
-    with db.sessions() as session:
-        row = session.scalar(query.where(StudyRow.id == study_id))
-    if row is None:
-        raise NotFound(f"there is no study {study_id}", "id")
-    return row
+def find_study(db: Database, study_id: int) -> Study:
+    shown = select(TuningRow.id).where(TuningRow.state != State.DELETED)
+    for study in read_records(db, Study, StudyRow.id == study_id, StudyRow.tuning_id.in_(shown)):
+        return study
+    raise NotFound(f"there is no study {study_id}", "id")
 
 
-def studies_of(db: Database, *tuning_ids: str) -> Sequence[StudyRow]:
-    query = select(StudyRow).where(StudyRow.tuning_id.in_(tuning_ids)).order_by(StudyRow.id)
-    with db.sessions() as session:
-        return session.scalars(query).all()
+def studies_of(db: Database, *tuning_ids: str) -> list[Study]:
+    return read_records(db, Study, StudyRow.tuning_id.in_(tuning_ids))

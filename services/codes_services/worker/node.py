@@ -7,6 +7,7 @@ and listens on the machine's outside address.
 from __future__ import annotations
 
 import fcntl
+import glob
 import json
 import os
 import site
@@ -20,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from codes_services.disk import is_abandoned
 from codes_services.errors import ServiceError
 from codes_services.worker.node_main import LEAVING_SECONDS, end_session
 
@@ -93,8 +95,14 @@ class Node:
         logs.mkdir(parents=True, exist_ok=True)
         self._home = spec.home
         self._mark: IO[str] | None = None
-        self._log = logs / f"ray-{socket.gethostname()}-{os.getpid()}-{time.time_ns()}.log"
+        name = f"ray-{socket.gethostname()}"
+        for killed in filter(is_abandoned, logs.glob(f"{glob.escape(name)}-*[0-9].log")):
+            killed.unlink(missing_ok=True)
+        self._log = logs / f"{name}-{os.getpid()}-{time.time_ns()}.log"
+        self._failure_log = logs / f"{name}-failed.log"
         with self._log.open("w") as output:
+            with suppress(OSError):  # the lock lasts for as long as the node has the file open
+                fcntl.flock(output, fcntl.LOCK_EX)
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "codes_services.worker.node_main", *spec.arguments()],
                 stdin=subprocess.PIPE,
@@ -113,10 +121,10 @@ class Node:
                 if "AuthenticationError" in text:
                     raise ServiceError(
                         "the Ray head refused the token: give the service's CODES_TOKEN or, where "
-                        f"it has none, its CODES_HOME (see {self._log})"
+                        f"it has none, its CODES_HOME (see {self._failure_log})"
                     )
                 last = text.strip().splitlines()[-1:] or ["no output"]
-                raise ServiceError(f"Ray did not start: {last[0]} (see {self._log})")
+                raise ServiceError(f"Ray did not start: {last[0]} (see {self._failure_log})")
             if stopping.wait(0.05):
                 return
         with suppress(OSError):  # some clusters' file systems have no locks
@@ -130,8 +138,11 @@ class Node:
         if self.process.stdin is not None and not self.process.stdin.closed:
             stop_child(self.process, LEAVING_SECONDS + 5)
             end_session(self.process.pid)  # in case it was killed, and could not do that itself
-        if self.process.returncode == 0:
-            self._log.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            if self.process.returncode == 0:
+                self._log.unlink()
+            else:
+                self._log.replace(self._failure_log)
 
 
 def _open_mark(home: Path) -> IO[str]:

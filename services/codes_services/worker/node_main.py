@@ -7,17 +7,16 @@ from __future__ import annotations
 
 import os
 import select
-import shutil
 import signal
 import sys
-import tempfile
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from codes_services.disk import short_temp_folder
+from codes_services.disk import scratch_folder, short_temp_folder
 
 LEAVING_SECONDS = 22  # Slurm and Kubernetes allow 30 by default
 
@@ -88,10 +87,9 @@ def _watch(ray: psutil.Process) -> bool:
     return True
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str], scratch: Path) -> int:
     # Slurm and systemd signal every process of a job. Ray's must live to hand back their work.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    scratch = tempfile.mkdtemp(prefix="codes-", dir=short_temp_folder())
     pid = os.fork()
     if pid == 0:
         try:
@@ -107,7 +105,6 @@ def main(arguments: list[str]) -> int:
         return 0 if told else 1
     finally:
         end_session(os.getpid())
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def end_session(leader: int) -> None:
@@ -125,4 +122,5 @@ def end_session(leader: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    with scratch_folder(short_temp_folder()) as folder:
+        sys.exit(main(sys.argv[1:], folder))

@@ -12,7 +12,8 @@ import torch
 from codes_core.data.options import DataOptions
 from codes_core.evaluation.stopwatch import device_name
 from codes_core.tasks.gate import DeviceGate
-from codes_core.tasks.task import Host, Outcome, Task
+from codes_core.tasks.outcomes import Outcome
+from codes_core.tasks.task import Host, Task
 from codes_core.training.problem import Problem
 from codes_core.training.process import prepare_process
 

@@ -8,7 +8,9 @@ from pathlib import Path
 from fastapi import APIRouter
 from fastapi.responses import FileResponse, HTMLResponse, Response
 
+from codes_core.benchmark.records import REPORT_NAME
 from codes_core.benchmark.spec import BenchmarkSpec
+from codes_core.tasks.work import State
 from codes_services.controller import present, views
 from codes_services.controller.dependencies import Db, RunId
 from codes_services.controller.routes.runs import add_run_routes
@@ -16,7 +18,7 @@ from codes_services.errors import Conflict, NotFound
 from codes_services.store.benchmarks import create_benchmark
 from codes_services.store.database import Database
 from codes_services.store.runs import admit, find_run
-from codes_services.store.tables import BenchmarkRow, State
+from codes_services.store.tables import BenchmarkRow
 
 router = APIRouter(prefix="/v1/benchmarks", tags=["benchmarks"])
 
@@ -37,7 +39,7 @@ def _archive(db: Database, benchmark_id: str) -> Path:
     row = find_run(db, BenchmarkRow, benchmark_id)
     if row.state != State.COMPLETED:
         raise Conflict(f"benchmark {row.id} has no report: it is {row.state}", "state")
-    if not (path := db.artifacts.report(row.id)).is_file():
+    if not (path := db.artifacts.folder(row.id) / REPORT_NAME).is_file():
         raise NotFound("the report is missing from the service's artifact folder", "id")
     return path
 

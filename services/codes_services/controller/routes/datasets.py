@@ -29,14 +29,11 @@ def _view(row: DatasetRow) -> views.Dataset:
 @router.put("/{name}", openapi_extra=FILE_BODY)
 async def upload(db: Db, name: Name, request: Request) -> views.Dataset:
     """Register the HDF5 file in the body. Tunings of an earlier file of that name keep theirs."""
-    scratch = db.artifacts.new_upload()
-    try:
-        async with await anyio.open_file(scratch, "wb") as file:
+    with db.artifacts.scratch() as folder:
+        async with await anyio.open_file(folder / "upload", "wb") as file:
             async for chunk in request.stream():
                 await file.write(chunk)
-        return _view(await run_in_threadpool(add_dataset, db, name, scratch))
-    finally:
-        scratch.unlink(missing_ok=True)
+        return _view(await run_in_threadpool(add_dataset, db, name, folder / "upload"))
 
 
 @router.get("")

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+import errno
+
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from codes_core.surrogates.registry import BUILT_IN, architecture_names
+from codes_core.tasks.work import State
+from codes_core.tuning.records import TrialState
 from codes_services.controller import views
 from codes_services.controller.dependencies import Db
 from codes_services.store.status import count_by_state, live_status
-from codes_services.store.tables import (
-    BenchmarkRow,
-    GenerationRow,
-    State,
-    TrialRow,
-    TrialState,
-    TuningRow,
-)
+from codes_services.store.tables import BenchmarkRow, GenerationRow, TrialRow, TuningRow
 
 router = APIRouter(tags=["health"])
 
@@ -30,7 +27,9 @@ async def live() -> dict[str, str]:
 
 @router.get("/readyz")
 def ready(db: Db) -> dict[str, str | bool | int]:
-    """The database answers, so tunings are accepted. They wait where there is no worker."""
+    """The database answers and has room, so tunings are accepted. They may wait for a worker."""
+    if not db.has_room():
+        raise OSError(errno.ENOSPC, "the database's disk is full")
     status = live_status(db)
     workers = status.workers if status else 0
     return {"status": "ok", "coordinator": status is not None, "workers": workers}

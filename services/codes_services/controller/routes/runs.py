@@ -9,13 +9,14 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 from sse_starlette import EventSourceResponse
 
+from codes_core.tasks.work import ACTIVE
 from codes_services.controller import views
 from codes_services.controller.dependencies import Db, RunId
 from codes_services.errors import NotFound
 from codes_services.store import runs
 from codes_services.store.database import Database
 from codes_services.store.status import live_status
-from codes_services.store.tables import ACTIVE, RunRow
+from codes_services.store.tables import RunRow
 
 R = TypeVar("R", bound=RunRow)
 

@@ -10,11 +10,11 @@ from fastapi.responses import FileResponse, RedirectResponse, Response
 
 from codes_core.export.spec import ExportSpec
 from codes_core.search.hypervolume import Hypervolume, hypervolume
+from codes_core.tuning.records import TrialState
 from codes_services.controller import curves, exports, present, views
 from codes_services.controller.dependencies import LARGEST_ID, Count, Db, StoredStudy, Wanted
 from codes_services.errors import NotFound
 from codes_services.store.database import Database
-from codes_services.store.tables import TrialState
 from codes_services.store.trials import find_trials, page_of_trials, scores
 from codes_services.store.tunings import find_tuning
 
@@ -37,9 +37,11 @@ def model_file(path: FilePath) -> FileResponse:
     return FileResponse(path, media_type="application/octet-stream", filename=name)
 
 
-def export_file(path: FilePath, spec: ExportSpec) -> Response:
+def export_file(db: Database, path: FilePath, spec: ExportSpec) -> Response:
+    content = exports.archive(db.artifacts, path, spec)
+    find_tuning(db, path.parent.name)  # which may have been deleted meanwhile
     saved_as = {"Content-Disposition": f'attachment; filename="{spec.name}-{spec.to}.zip"'}
-    return Response(exports.archive(path, spec), media_type="application/zip", headers=saved_as)
+    return Response(content, media_type="application/zip", headers=saved_as)
 
 
 def _trial_model(db: Db, study: StoredStudy, number: Number) -> FilePath:
@@ -81,9 +83,9 @@ def model(path: TrialModel) -> FileResponse:
 
 
 @router.get("/trials/{number}/export", response_class=Response, responses=EXPORT_RESPONSE)
-def export(path: TrialModel, spec: Annotated[ExportSpec, Query()]) -> Response:
+def export(db: Db, path: TrialModel, spec: Annotated[ExportSpec, Query()]) -> Response:
     """That model as standalone code, with its card. It takes some seconds."""
-    return export_file(path, spec)
+    return export_file(db, path, spec)
 
 
 @router.get("/trials/{number}/predictions")
@@ -110,7 +112,9 @@ def dashboard(db: Db, study: StoredStudy, request: Request) -> RedirectResponse:
 @router.get("/pareto")
 def pareto(db: Db, study: StoredStudy, bounds: Wanted) -> views.Pareto:
     """The study's own front."""
-    return present.pareto(db, [study], scores(db, [study.id]), bounds)
+    return present.pareto(
+        db, find_tuning(db, study.tuning_id), [study], scores(db, [study.id]), bounds
+    )
 
 
 @router.get("/hypervolume")

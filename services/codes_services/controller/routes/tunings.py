@@ -12,6 +12,7 @@ from fastapi.responses import FileResponse, Response
 from codes_core.export.spec import ExportSpec
 from codes_core.search.front import Bounds, pareto_front
 from codes_core.search.spec import Extension, TuningSpec
+from codes_core.tasks.work import ACTIVE
 from codes_services.controller import present, views
 from codes_services.controller.dependencies import Db, StoredTuning, Wanted
 from codes_services.controller.routes.runs import add_run_routes
@@ -26,7 +27,7 @@ from codes_services.errors import Conflict, NotFound
 from codes_services.store.choices import best_within
 from codes_services.store.datasets import find_dataset, prepared
 from codes_services.store.runs import admit
-from codes_services.store.tables import ACTIVE, TuningRow
+from codes_services.store.tables import TuningRow
 from codes_services.store.trials import Score, causes, scores
 from codes_services.store.tunings import create_tuning, extend_tuning, find_tuning, studies_of
 
@@ -36,13 +37,12 @@ router = APIRouter(prefix="/v1/tunings", tags=["tunings"])
 @router.post("", status_code=201)
 def launch(db: Db, spec: TuningSpec) -> views.Tuning:
     """Check a tuning against its dataset, and queue it."""
-    from codes_core.search.study_space import check_spaces  # torch takes seconds to import
+    from codes_core.tuning.strategy import strategy_of  # torch takes seconds to import
 
-    spec.check()
-    spec = admit(db, spec.with_defaults())
+    spec = admit(db, strategy_of(spec).complete_spec())
     digest = find_dataset(db, spec.dataset).digest
     summary, transforms = prepared(db, digest, spec.dataset, spec.data)
-    check_spaces(spec, transforms)
+    strategy_of(spec).check_spaces(transforms)
     return present.tuning(db, create_tuning(db, spec, summary))
 
 
@@ -90,18 +90,18 @@ def model(db: Db, tuning: StoredTuning, bounds: Wanted) -> FileResponse:
 @router.get("/{id}/export", response_class=Response, responses=EXPORT_RESPONSE)
 def export(db: Db, tuning: StoredTuning, spec: Annotated[ExportSpec, Query()]) -> Response:
     """The chosen model as standalone code, with its card. It takes some seconds."""
-    return export_file(_model(db, tuning, Bounds()), spec)
+    return export_file(db, _model(db, tuning, Bounds()), spec)
 
 
 def _model(db: Db, tuning: TuningRow, bounds: Bounds) -> Path:
     if bounds:
-        completed = scores(db, [study.id for study in studies_of(db, tuning.id)])
-        if (best := best_within(db, completed, bounds)) is None:
+        if (best := best_within(db, tuning, studies := studies_of(db, tuning.id), bounds)) is None:
+            completed = scores(db, [study.id for study in studies])
             raise NotFound(f"no model of {tuning.id} is within the bounds{_reach(completed)}")
         return model_path(db, tuning.id, best.study_id, best.number)
     if tuning.chosen is None or tuning.state in ACTIVE:
         raise Conflict(f"tuning {tuning.id} has chosen no model: it is {tuning.state}", "state")
-    return model_path(db, tuning.id, *tuning.chosen["model"])
+    return model_path(db, tuning.id, *tuning.chosen.model)
 
 
 def _reach(completed: Sequence[Score]) -> str:

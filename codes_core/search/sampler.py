@@ -1,0 +1,127 @@
+"""Our search as an Optuna sampler."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler, RandomSampler
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from codes_core.search.breeding import Breeder
+from codes_core.search.genes import Genes, fingerprint
+from codes_core.search.history import Entry, History, log
+
+_RUNNING_PER_PROPOSAL = 16  # with so many more trials running, a litter gives one more proposal
+_one_thread = threading.Lock()  # for `n_jobs`; an attribute could not be pickled
+
+
+class ScreenedNSGAIISampler(BaseSampler):
+    """Asynchronous NSGA-II whose offspring are screened by Gaussian processes.
+
+    It minimises two positive objectives, such as an error and a latency, on log axes. A trial is of
+    no use beyond `max_error` or `max_latency`. Without `genes`, it learns the space from trials.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int | None = None,
+        population_size: int = 20,
+        max_error: float | None = None,
+        max_latency: float | None = None,
+        genes: Genes | None = None,
+    ) -> None:
+        self._seed = secrets.randbits(32) if seed is None else seed
+        self._random = RandomSampler(self._seed)
+        self._settings = (population_size, max_error, max_latency)
+        self._learns_space = genes is None
+        self._begin(genes or Genes({}))
+
+    def _begin(self, genes: Genes) -> None:
+        self.history = History(genes)
+        self._breeder = Breeder(self.history, *self._settings)
+        self._tried: set[int] = set()
+        self._ended: set[int] = set()
+        self._branches: set[frozenset[str]] = set()  # the names that a complete trial asked for
+        self._ready: list[dict[str, Any]] = []
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        if study.directions != [StudyDirection.MINIMIZE] * 2:
+            raise ValueError(f"{type(self).__name__} needs two objectives, both to be minimised")
+        with _one_thread:
+            if not self._ready:
+                self._read(study.get_trials(deepcopy=False))
+            return self.history.genes.distributions
+
+    def _read(self, trials: list[FrozenTrial]) -> None:
+        if self._learns_space:
+            found = {n: d for t in trials for n, d in t.distributions.items() if not d.single()}
+            if found != self.history.genes.distributions:
+                self._begin(Genes.of_distributions(found))
+            self._branches = {frozenset(t.params) for t in trials if t.values}
+        for trial in trials:
+            if trial.params and trial.number not in self._ended:
+                self.observe(trial)
+
+    def _is_tried(self, params: dict[str, Any]) -> bool:
+        """An objective with conditions may ask for only a part of a proposal."""
+        parts = ({n: params[n] for n in names & params.keys()} for names in self._branches)
+        return any(fingerprint(values) in self._tried for values in (params, *parts))
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        with _one_thread:
+            if not self._ready:
+                rng = np.random.default_rng([self._seed, trial.number])
+                count = 1 + len(self.history.running) // _RUNNING_PER_PROPOSAL
+                self._ready = self._breeder.propose(rng, self._is_tried, count)
+            self._entry(trial.number, params := self._ready.pop(0))
+        return {name: value for name, value in params.items() if name in search_space}
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: Any
+    ) -> Any:
+        return self._random.sample_independent(study, trial, param_name, param_distribution)
+
+    def observe(
+        self,
+        trial: FrozenTrial,
+        curve: Mapping[float, float] | None = None,
+        latency: float | None = None,
+    ) -> Entry:
+        """Take in a trial, with its errors at shares of its length and an early latency."""
+        names = self.history.genes.distributions
+        entry = self._entry(trial.number, {n: v for n, v in trial.params.items() if n in names})
+        if curve:
+            entry.curve = {share: log(error) for share, error in curve.items()}
+        if latency:
+            entry.latency = log(latency)
+        entry.failed = trial.state == TrialState.FAIL
+        if trial.state == TrialState.COMPLETE:
+            if min(trial.values) < 0:
+                raise ValueError(f"trial {trial.number} has a negative objective: {trial.values}")
+            if np.isfinite(trial.values).all():
+                entry.error, entry.latency = map(log, trial.values)
+            entry.failed = entry.error is None
+        if trial.state.is_finished():
+            self._ended.add(trial.number)
+            self.history.end(trial.number)
+        return entry
+
+    def _entry(self, number: int, params: dict[str, Any]) -> Entry:
+        """A trial may leave some of its proposal unused, so its own values have the last word."""
+        entry = self.history.running.get(number)
+        if entry is None or entry.params != params:
+            entry = self.history.add(number, dict(params))
+            self._tried.add(fingerprint(params))
+        return entry

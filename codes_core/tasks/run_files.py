@@ -1,0 +1,48 @@
+"""A run's checkpoints, models and other files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from codes_core.files import write_file
+
+_writers = ThreadPoolExecutor(8)  # a disk syncs several files in the time of one
+
+
+class RunFiles:
+    """Changes stay in memory until they are saved, so a file that is soon removed costs nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._unsaved: dict[str, bytes | None] = {}
+
+    def has(self, name: str) -> bool:
+        if name in self._unsaved:
+            return self._unsaved[name] is not None
+        return (self.folder / name).exists()
+
+    def read(self, name: str) -> bytes:
+        return self._unsaved.get(name) or (self.folder / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        self._unsaved[name] = content
+
+    def remove(self, name: str) -> None:
+        self._unsaved[name] = None
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Write before the block and remove after it, so that no row names a missing file."""
+        new = {name: content for name, content in self._unsaved.items() if content is not None}
+        writes = {name: _writers.submit(write_file, self.folder / name, new[name]) for name in new}
+        for name in [name for name, write in writes.items() if write.exception() is None]:
+            del self._unsaved[name]
+        for write in writes.values():
+            write.result()
+        yield
+        for name in self._unsaved:
+            (self.folder / name).unlink(missing_ok=True)
+        self._unsaved.clear()

@@ -1,0 +1,44 @@
+"""Applying the rule of choice to a tuning's trials."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from codes_core.search.choice import Wishes, choose
+from codes_core.tuning.records import Chosen, Stage, Study, Trial
+
+
+def origins(
+    studies: Sequence[Study], completed: Sequence[Trial], wishes: Wishes
+) -> dict[int, Trial]:
+    """Return the search's trial that each later study trains longer, by that study's id."""
+    searches = {s.architecture: s.id for s in studies if s.stage == Stage.SEARCH}
+    found = {}
+    for study in studies:
+        if study.stage != Stage.SEARCH and study.plan:
+            fixed = {n: d for n, d in study.plan.space.items() if not isinstance(d, dict)}.items()
+            own = (trial for trial in completed if trial.study_id == searches[study.architecture])
+            found[study.id] = choose((t for t in own if fixed <= t.config.items()), wishes).model
+    return found
+
+
+def chosen_among(
+    candidates: Iterable[Trial], origin: dict[int, Trial], wishes: Wishes
+) -> Chosen | None:
+    """Choose among complete trials of any stage, if there are any."""
+    if not (candidates := list(candidates)):
+        return None
+    choice = choose(candidates, wishes, lambda trial: origin.get(trial.study_id, trial))
+    model, notes = choice.model, list(choice.warnings)
+    if choice.stable and model.study_id not in origin:
+        why = "No longer training of it has finished"
+        if any(origin.get(trial.study_id) is model for trial in candidates):
+            why = "Its longer training gave no model that is more accurate, fast enough and stable"
+        notes.append(f"{why}, so this is the trial's own model.")
+    return Chosen(
+        trial=origin.get(model.study_id, model).key,
+        model=model.key,
+        stable=choice.stable,
+        note=" ".join(notes) or None,
+        rule=choice.rule,
+    )

@@ -1,0 +1,261 @@
+"""Each kind of search: a study's sampler and its pruner, behind Optuna's ask and tell."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+import zlib
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import optuna
+from optuna.pruners import BasePruner, HyperbandPruner, NopPruner
+from optuna.samplers import BaseSampler, NSGAIISampler, TPESampler
+from optuna.storages import InMemoryStorage
+from optuna.trial import FrozenTrial
+from optuna.trial import TrialState as OptunaState
+
+from codes_core.search import halving
+from codes_core.search.genes import Genes, fingerprint
+from codes_core.search.history import Entry
+from codes_core.search.pruning import HYPERBAND_FIRST_RUNG, HYPERBAND_REDUCTION, RuntimeLimit
+from codes_core.search.sampler import ScreenedNSGAIISampler
+from codes_core.search.spec import TuningSpec
+from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import space_from_json, suggest
+from codes_core.tasks.outcomes import CurvePoint
+from codes_core.tuning.records import CANCELLED, EARLY_LATENCY, Stage, Study, Trial, TrialState
+
+_OPTUNA_STATE = {
+    TrialState.RUNNING: OptunaState.RUNNING,
+    TrialState.COMPLETE: OptunaState.COMPLETE,
+    TrialState.PRUNED: OptunaState.PRUNED,
+    TrialState.FAILED: OptunaState.FAIL,
+}
+_SHOWN_METRICS = ("mlae", "mlae_iterative", "temperature_lae")
+
+
+class OptunaCopy(NamedTuple):
+    """Trials as Optuna has them, and a sampler's notes, such as a generation's parents."""
+
+    trials: Sequence[FrozenTrial] = ()
+    notes: Mapping[str, Any] = {}
+
+
+class Search:
+    """Samplers see the study's own `trials` through an Optuna study in memory."""
+
+    objectives: ClassVar[tuple[str, ...]] = ("lae99", "latency")
+    rungs: ClassVar[tuple[float, ...]] = ()  # where a trial that may be pruned stops
+    is_by_front: ClassVar[bool] = False  # starts warm, times early, and moves time between studies
+    may_repeat: ClassVar[bool] = False
+
+    def __init__(
+        self, spec: TuningSpec, study: Study, trials: Mapping[int, Trial], stored: OptunaCopy
+    ) -> None:
+        assert study.plan is not None
+        self._spec, self._plan, self._trials = spec, study.plan, trials
+        self.prunes = spec.pruning and study.stage != Stage.FINAL
+        self._name = f"{study.architecture} {study.stage}"
+        self._space = space_from_json(study.plan.space)
+        self._config = surrogate_class(study.architecture).config_class
+        self._genes = Genes(self._space, self._config)
+        self._changed: set[int] = set()
+        self._load(stored)
+
+    def _load(self, stored: OptunaCopy) -> None:
+        """Where Optuna's copy lacks a trial or disagrees with it, ours is right."""
+        self._memory = InMemoryStorage()
+        self._study = optuna.create_study(
+            storage=self._memory,
+            study_name=self._name,
+            directions=["minimize"] * len(self.objectives),
+            pruner=self._pruner(),
+        )
+        for key, value in stored.notes.items():
+            self._memory.set_study_system_attr(0, key, value)
+        for number, trial in self._trials.items():
+            known = stored.trials[number] if number < len(stored.trials) else None
+            self._memory.create_new_trial(0, self._agreeing(trial, known))
+        ours = self._trials.values()
+        # In memory, a trial's id is its number.
+        self._open = {
+            t.number: optuna.Trial(self._study, t.number) for t in ours if t.position is None
+        }
+        self._tried = {fingerprint(t.params) for t in ours if t.reason != CANCELLED}
+        self._begin()
+        for trial in sorted(ours, key=lambda t: len(ours) if t.position is None else t.position):
+            self._note(trial)
+
+    def _agreeing(self, trial: Trial, known: FrozenTrial | None) -> FrozenTrial:
+        state, values = _OPTUNA_STATE[TrialState(trial.state)], self._values(trial)
+        if known is not None and known.state == state and values in (None, known.values):
+            return known
+        self._changed.add(trial.number)
+        distributions = {name: self._genes.distributions[name] for name in trial.params}
+        frozen = copy.copy(known) or optuna.create_trial(
+            state=OptunaState.RUNNING, params=trial.params, distributions=distributions
+        )
+        frozen.state, frozen.values, frozen.user_attrs = state, values, _attributes(trial)
+        if state.is_finished():
+            frozen.datetime_complete = frozen.datetime_complete or datetime.now()
+        return frozen
+
+    def reload(self) -> None:
+        """Make Optuna's study agree with the trials as they are now."""
+        trials = self._study.get_trials(deepcopy=False)
+        self._load(OptunaCopy(trials, self._memory.get_study_system_attrs(0)))
+
+    def take_changes(self) -> OptunaCopy:
+        numbers, self._changed = sorted(self._changed), set()
+        trials = list(map(self._memory.get_trial, numbers))
+        return OptunaCopy(trials, dict(self._memory.get_study_system_attrs(0)))
+
+    def ask(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """Return the next trial's searched values and its configuration, if the space has one."""
+        starts = (start for start in self._plan.starts if fingerprint(start) not in self._tried)
+        trial, config = self._draw(next(starts, None))
+        if fingerprint(params := trial.params) in self._tried:
+            untried = self._genes.untried(self._tried, np.random.default_rng(trial.number))
+            if untried is None or not self.may_repeat:
+                self.reload()  # which takes the draw back
+                if untried is None:
+                    return None
+                trial, config = self._draw(untried)
+                params = trial.params
+        self._tried.add(fingerprint(params))
+        self._open[trial.number] = trial
+        self._changed.add(trial.number)
+        return params, config
+
+    def _draw(self, given: dict[str, Any] | None) -> tuple[optuna.Trial, dict[str, Any]]:
+        if given is not None:
+            self._study.enqueue_trial(given)
+        self._study.sampler = self._sampler(len(self._trials))
+        trial = self._study.ask()
+        return trial, suggest(trial, self._space, self._config)
+
+    def tell(self, trial: Trial) -> None:
+        opened = self._open.pop(trial.number)
+        for name, value in _attributes(trial).items():
+            opened.set_user_attr(name, value)
+        self._study.tell(opened, self._values(trial), _OPTUNA_STATE[TrialState(trial.state)])
+        self._changed.add(trial.number)
+        self._note(trial)
+
+    def _values(self, trial: Trial) -> list[float] | None:
+        is_complete = trial.state == TrialState.COMPLETE
+        return [getattr(trial, name) for name in self.objectives] if is_complete else None
+
+    def _seed(self, *number: int) -> int:
+        """Samplers are seeded for one trial, so a restart neither repeats nor changes draws."""
+        entropy = [self._spec.seed, zlib.crc32(self._name.encode()), *number]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+
+    # What a kind of search may change
+
+    runtime_limit: RuntimeLimit | None = None
+
+    def _sampler(self, number: int) -> BaseSampler:
+        return TPESampler(seed=self._seed(number), n_startup_trials=min(10, self._plan.population))
+
+    def _pruner(self) -> BasePruner:
+        return NopPruner()
+
+    def _begin(self) -> None:
+        """Forget all trials."""
+
+    def _note(self, trial: Trial) -> object:
+        """Take in a trial that was loaded or has ended."""
+
+    def objection(self, trial: Trial, points: Sequence[CurvePoint]) -> str | None:
+        """Take in new points of a trial's curve, and say why to prune it, if at all."""
+        raise NotImplementedError
+
+
+class TpeSearch(Search):
+    """Optuna's TPE, with our successive halving."""
+
+    rungs, is_by_front = halving.RUNGS, True
+
+    def _begin(self) -> None:
+        self._ours = ScreenedNSGAIISampler(
+            seed=self._seed(),
+            population_size=self._plan.population,
+            max_error=self._spec.max_error,
+            max_latency=self._spec.max_latency,
+            genes=self._genes,
+        )
+
+    def _note(self, trial: Trial) -> Entry:
+        curve = {point["rung"]: point["lae99"] for point in trial.curve if "rung" in point}
+        frozen = self._memory.get_trial(trial.number)
+        return self._ours.observe(frozen, curve, trial.metrics.get(EARLY_LATENCY))
+
+    def objection(self, trial: Trial, points: Sequence[CurvePoint]) -> str | None:
+        entry = self._note(trial)
+        if not (self.prunes and points and "rung" in points[-1]):
+            return None
+        warmup = trial.config.get("warmup", self._config.model_fields["warmup"].default)
+        return halving.objection(self._ours.history, entry, points[-1]["rung"], warmup)
+
+
+class DefaultSearch(TpeSearch):
+    """Our own sampler, with the same halving."""
+
+    def _sampler(self, number: int) -> BaseSampler:
+        return self._ours
+
+
+class HyperbandSearch(Search):
+    """TPE and Hyperband, for the error alone."""
+
+    objectives, rungs = ("lae99",), halving.RUNGS
+
+    def _pruner(self) -> BasePruner:
+        first = max(1, int(self._plan.steps * HYPERBAND_FIRST_RUNG))
+        return HyperbandPruner(first, self._plan.steps, HYPERBAND_REDUCTION)
+
+    def objection(self, trial: Trial, points: Sequence[CurvePoint]) -> str | None:
+        if not (self.prunes and points):
+            return None
+        opened = self._open[trial.number]
+        self._changed.add(trial.number)
+        with warnings.catch_warnings(action="ignore"):  # a redone segment reports its steps again
+            for point in points:
+                step = round(point["step"] * self._plan.steps / trial.total_steps)
+                opened.report(float("nan") if point["mlae"] is None else point["mlae"], step)
+        if trial.step >= trial.total_steps:
+            return None
+        if points[-1]["mlae"] is None:
+            return "its validation mLAE is not finite"
+        behind = f"Hyperband: behind other trials at step {points[-1]['step']}"
+        return behind if opened.should_prune() else None
+
+
+class PaperSearch(Search):
+    """Optuna's generational NSGA-II, with the paper's limit on a trial's runtime."""
+
+    may_repeat = True
+
+    def _sampler(self, number: int) -> BaseSampler:
+        return NSGAIISampler(population_size=self._plan.population, seed=self._seed(number))
+
+    def _begin(self) -> None:
+        self._durations: list[float] = []
+
+    def _note(self, trial: Trial) -> None:
+        if self.prunes and trial.state == TrialState.COMPLETE:
+            self._durations.append(trial.curve[-1]["seconds"])
+            self.runtime_limit = RuntimeLimit.after(self._durations, self._plan.trials or 0)
+
+    def objection(self, trial: Trial, points: Sequence[CurvePoint]) -> str | None:
+        limit = self.runtime_limit
+        return limit.objection(points[-1], trial.total_steps) if limit and points else None
+
+
+def _attributes(trial: Trial) -> dict[str, Any]:
+    shown = {name: trial.metrics.get(name) for name in _SHOWN_METRICS} | {"reason": trial.reason}
+    return {name: value for name, value in shown.items() if value is not None}

@@ -1,0 +1,190 @@
+"""A planned study's trials: starting them, and judging what their segments bring."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from codes_core.search import paper, spending
+from codes_core.search.front import pareto_front
+from codes_core.search.spec import MAX_TRIALS
+from codes_core.surrogates.batches import steps_per_epoch
+from codes_core.surrogates.registry import surrogate_class
+from codes_core.tasks.outcomes import Failed, Trained
+from codes_core.tasks.segment import Segment
+from codes_core.tasks.work import ACTIVE, OUT_OF_TIME, Devices, Job, State, Work
+from codes_core.tuning.records import CANCELLED, EARLY_LATENCY, Stage, Study, Trial, TrialState
+from codes_core.tuning.searches import OptunaCopy
+from codes_core.tuning.stopwatch import Stopwatch
+from codes_core.tuning.strategy import Strategy
+
+MAX_FAILURES_IN_A_ROW = 25
+EXHAUSTED = "its space is exhausted: every configuration has been tried"
+
+
+def epoch_steps(dataset: dict[str, Any], architecture: str, config: dict[str, Any]) -> int:
+    surrogate = surrogate_class(architecture)
+    shape = (dataset["trajectories"]["train"], dataset["n_timesteps"])
+    return steps_per_epoch(surrogate, surrogate.config_class.parse(config).batch_size, shape)
+
+
+class PlannedStudy:
+    def __init__(
+        self,
+        work: Work,
+        strategy: Strategy,
+        stopwatch: Stopwatch,
+        dataset: dict[str, Any],
+        record: Study,
+        trials: Iterable[Trial],
+        stored: OptunaCopy,
+    ) -> None:
+        assert record.plan is not None
+        self._work, self._spec, self._stopwatch = work, strategy.spec, stopwatch
+        self._dataset, self.record, self.plan = dataset, record, record.plan
+        self.is_search = record.stage == Stage.SEARCH
+        self.trials = {trial.number: trial for trial in trials}
+        self.search = strategy.search(self._spec, record, self.trials, stored)
+        self.running = {n: t for n, t in self.trials.items() if t.position is None}
+        self.seconds = sum(trial.seconds for trial in self.trials.values())
+        self.completed: list[Trial] = []
+        self.milestones: list[Trial] = []  # the trials that were on the front when they ended
+        self.has_stalled, self.is_exhausted = False, record.reason == EXHAUSTED
+        self._complete_seconds, self._failures_in_a_row, self._uncounted = 0.0, 0, 0
+        ended = (trial for trial in self.trials.values() if trial.position is not None)
+        for trial in sorted(ended, key=lambda trial: trial.position or 0):
+            self._count(trial)
+
+    @property
+    def trials_left(self) -> int:
+        if self.record.state == State.FAILED or self.has_stalled or self.is_exhausted:
+            return 0
+        return (self.plan.trials or MAX_TRIALS) + self._uncounted - len(self.trials)
+
+    @property
+    def trial_seconds(self) -> float:
+        """What the next trial is expected to take."""
+        done = len(self.completed)
+        return self._complete_seconds / done if done else self.plan.trial_seconds
+
+    @property
+    def waiting(self) -> list[Trial]:
+        """The running trials that have no segment on a worker."""
+        out = self._work.out
+        return [trial for trial in self.running.values() if trial not in out]
+
+    def start_trial(self) -> Trial | None:
+        if (drawn := self.search.ask()) is None:
+            self.is_exhausted = True
+            return None
+        (params, config), steps, number = drawn, self.plan.steps, len(self.trials)
+        if self.plan.epochs:
+            steps = self.plan.epochs * epoch_steps(self._dataset, self.record.architecture, config)
+        self.trials[number] = self.running[number] = trial = Trial(
+            study_id=self.record.id, number=number, params=params, config=config, total_steps=steps
+        )
+        self._work.changed.add(trial)
+        self._set_state(State.RUNNING)
+        return trial
+
+    def job(self, trial: Trial, seconds_left: float, devices: Devices) -> Job | None:
+        """Return its next segment, unless only a timing is left that this worker may not make."""
+        search, timing = self.search, self._stopwatch.timing(devices, self.plan.trial_seconds)
+        if timing is None and trial.step >= trial.total_steps:
+            return None
+        if timing is not None and not (self.is_search and self.completed):
+            timing = replace(timing, max_latency=None)  # so that there is a model to hand over
+        is_bounded = self._spec.max_latency is not None and self.is_search
+        needs_latency = is_bounded or (search.prunes and search.is_by_front)
+        segment = Segment(
+            self.record.architecture,
+            trial.config,
+            self._spec.seed,
+            total_steps=trial.total_steps,
+            checkpoint=trial.checkpoint(self._work.files),
+            max_seconds=min(self._work.segment_seconds, seconds_left),
+            rungs=search.rungs if search.prunes else (),
+            runtime_limit=search.runtime_limit,
+            timing=timing,
+            time_early=needs_latency and EARLY_LATENCY not in trial.metrics,
+        )
+        return Job(segment, trial, partial(self._take, trial))
+
+    def _take(self, trial: Trial, outcome: Trained | Failed) -> None:
+        self.seconds += outcome.seconds
+        if isinstance(outcome, Failed):
+            return self.end(trial, TrialState.FAILED, outcome.cause)
+        points = outcome.curve[len(trial.curve) :]
+        trial.curve, trial.training_seconds = outcome.curve, outcome.training_seconds
+        if "latency" in outcome.metrics and not outcome.is_finished:
+            trial.metrics = {EARLY_LATENCY: self._stopwatch.latency(outcome.metrics, False)}
+        objection = self.search.objection(trial, points)
+        if outcome.is_finished:
+            return self._complete(trial, outcome.metrics)
+        if outcome.too_slow:
+            latency = trial.metrics[EARLY_LATENCY]
+            objection = f"before any training, it took {latency * 1e6:.3g} µs per row: too long"
+        return self.end(trial, TrialState.PRUNED, objection) if objection else None
+
+    def _complete(self, trial: Trial, metrics: dict[str, Any]) -> None:
+        trial.latency, trial.lae99 = self._stopwatch.latency(metrics, True), metrics["lae99"]
+        trial.metrics = metrics | {"latency": trial.latency}
+        if self._dataset["error_unit"] == "dex":
+            trial.lae99 = min(metrics["lae99"], paper.LARGEST_LAE99)
+        self.end(trial, TrialState.COMPLETE, f"trained for all {trial.total_steps} steps")
+
+    def end(self, trial: Trial, state: TrialState, reason: str) -> None:
+        trial.state, trial.position = state, len(self.trials) - len(self.running)
+        del self.running[trial.number]
+        self._work.end_chain(trial, reason)
+        self.search.tell(trial)
+        self._count(trial)
+
+    def cut_off(self, reason: str) -> None:
+        for trial in self.waiting:
+            self.end(trial, TrialState.PRUNED, reason)
+
+    def _count(self, trial: Trial) -> None:
+        self._uncounted += trial.reason == CANCELLED
+        failed = trial.state == TrialState.FAILED
+        self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW and self.trials_left:
+            reason = f"{MAX_FAILURES_IN_A_ROW} trials in a row failed: {trial.reason}"
+            self._set_state(State.FAILED, reason)
+        if trial.state == TrialState.COMPLETE:
+            self.completed.append(trial)
+            self._complete_seconds += trial.seconds
+            if trial in pareto_front([*self.milestones, trial]):
+                self.milestones.append(trial)
+        if self._spec.stall and self.is_search:
+            before = (trial.position or 0) + 1 - self._spec.stall
+            earlier = [t for t in self.milestones if (t.position or 0) < before]
+            is_flat = spending.has_stalled(earlier, self.milestones)
+            self.has_stalled = before >= self.plan.first and is_flat
+
+    def close(self) -> None:
+        """End a study that has no running trial and may start none."""
+        if self.has_stalled:
+            gain = f"under {spending.STALL_GAIN:.0%} to its log hypervolume"
+            self._set_state(State.COMPLETED, f"its last {self._spec.stall} trials added {gain}")
+        elif self.trials_left > 0:
+            self._set_state(State.COMPLETED, OUT_OF_TIME)
+        elif self.completed:
+            self._set_state(State.COMPLETED, EXHAUSTED if self.is_exhausted else None)
+        else:
+            self._set_state(State.FAILED, no_trial_completed([self]))
+
+    def _set_state(self, state: State, reason: str | None = None) -> None:
+        if self.record.state in ACTIVE and self.record.state != state:
+            self.record.state, self.record.reason = state, reason
+            self._work.changed.add(self.record)
+
+
+def no_trial_completed(studies: Iterable[PlannedStudy]) -> str:
+    """Say so, with the commonest end of a trial."""
+    ends = Counter(trial.reason for study in studies for trial in study.trials.values())
+    del ends[CANCELLED]
+    return f"no trial completed: {max(ends, key=ends.__getitem__, default=OUT_OF_TIME)}"

@@ -1,0 +1,303 @@
+"""A tuning from plan to chosen model: its stages, its clock, and which study goes next."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from codes_core.search import spending
+from codes_core.search.front import pareto_front
+from codes_core.search.spec import MAX_TRIALS, TuningSpec
+from codes_core.search.starts import warm_starts
+from codes_core.surrogates.registry import surrogate_class
+from codes_core.surrogates.space import centre
+from codes_core.tasks.budget import Budget
+from codes_core.tasks.chain import Subject
+from codes_core.tasks.outcomes import Failed, Measured
+from codes_core.tasks.run_files import RunFiles
+from codes_core.tasks.segment import Probe, Retime
+from codes_core.tasks.work import ACTIVE, OUT_OF_TIME, Devices, Job, State, Work
+from codes_core.tuning.chosen import chosen_among, origins
+from codes_core.tuning.plan import Outline, outline
+from codes_core.tuning.records import Chosen, Round, Study, StudyPlan, Timer, Trial
+from codes_core.tuning.searches import OptunaCopy
+from codes_core.tuning.stopwatch import Stopwatch, rescale
+from codes_core.tuning.strategy import strategy_of
+from codes_core.tuning.study import PlannedStudy, epoch_steps, no_trial_completed
+
+_GRACE = 0.04  # of the budget, for trials that are under way when their stage's time ends
+_TRIALS_TO_JUDGE = 3  # complete ones, before an architecture can lose its share
+_DEVICE_PATIENCE = 60.0  # seconds, for workers that are still starting and may have the timer
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A tuning as it was left. A new one has only its search's studies."""
+
+    studies: Sequence[Study]
+    trials: Mapping[int, Sequence[Trial]] = field(default_factory=dict)  # by study
+    in_optuna: Mapping[int, OptunaCopy] = field(default_factory=dict)
+    earlier_fronts: Mapping[str, Sequence[dict[str, Any]]] = field(default_factory=dict)
+    timer: Timer | None = None
+    extension: Round = field(default_factory=Round)
+
+
+class Tuning(Work):
+    def __init__(
+        self,
+        spec: TuningSpec,
+        dataset: dict[str, Any],
+        stored: Stored,
+        budget: Budget,
+        files: RunFiles,
+        segment_seconds: float,
+    ) -> None:
+        super().__init__(budget, files, segment_seconds)
+        self.spec, self.strategy, self._dataset = spec, strategy_of(spec), dataset
+        self.stopwatch = Stopwatch(self.strategy, stored.timer)
+        self._round, self._earlier_fronts = stored.extension.round, stored.earlier_fronts
+        self._unplanned = {study: Subject() for study in stored.studies if study.plan is None}
+        self.studies: list[PlannedStudy] = []
+        for study in (study for study in stored.studies if study.plan):
+            trials, copy = stored.trials.get(study.id, ()), stored.in_optuna.get(study.id)
+            self._open(study, trials, copy or OptunaCopy())
+        self._retiming, self._timer_seen = Subject(), budget.spent
+        self._claims: dict[int, dict[PlannedStudy, float]] = {}
+
+    def _open(self, study: Study, trials: Iterable[Trial], copy: OptunaCopy) -> None:
+        shared = (self, self.strategy, self.stopwatch, self._dataset)
+        self.studies.append(PlannedStudy(*shared, study, trials, copy))
+
+    @property
+    def _searches(self) -> list[PlannedStudy]:
+        return [study for study in self.studies if study.is_search]
+
+    @property
+    def has_begun(self) -> bool:
+        return any(study.trials for study in self.studies)
+
+    @property
+    def _has_result(self) -> bool:
+        return any(study.completed for study in self.studies)
+
+    # Time
+
+    def _seconds_left(self, study: PlannedStudy, may_borrow: bool = True) -> float:
+        """A study with no result yet may borrow from the later stage."""
+        is_held = study.is_search and (study.completed or not may_borrow)
+        return self.budget.left(self.strategy.search_share if is_held else 1)
+
+    def _until_cut_off(self, study: PlannedStudy) -> float:
+        """Until there is a result, the user is owed one."""
+        left = self._seconds_left(study) + self.budget.part(_GRACE)
+        return left if self._has_result else math.inf
+
+    def _may_start(self, study: PlannedStudy) -> bool:
+        if study.trials_left <= 0 or study.record.state == State.COMPLETED:
+            return False
+        if not self._has_result:
+            is_first = not study.trials and not any(other.running for other in self.studies)
+            return self._seconds_left(study) > 0 or is_first
+        if not study.trials:
+            return self._until_cut_off(study) > 0
+        return self._seconds_left(study, may_borrow=False) > study.trial_seconds
+
+    @property
+    def is_overdue(self) -> bool:
+        running, slack = [s for s in self.studies if s.running], max(2.0, self.budget.part(_GRACE))
+        return bool(running) and all(self._until_cut_off(study) < -slack for study in running)
+
+    # Jobs
+
+    def demand(self) -> int:
+        startable = sum(s.trials_left for s in self.studies if self._may_start(s))
+        unplanned = len(self._unplanned) * (self.spec.trials or MAX_TRIALS)
+        wanted = startable + unplanned + sum(len(study.running) for study in self.studies)
+        # Any slot may be the one with the device that times this tuning.
+        return max(wanted, self.workers.slots) if self._lacks_timer else wanted
+
+    def _next_job(self, devices: Devices) -> Job | None:
+        if self._must_retime:
+            return None if self._retiming in self.out else self._retime(devices)
+        for record, subject in self._unplanned.items():
+            if subject not in self.out and self._needs_probe:
+                return self._probe(record, subject)
+        untimed = 0
+        for study in self.studies:
+            for trial in study.waiting if (left := self._until_cut_off(study)) > 0 else ():
+                if (job := study.job(trial, left, devices)) is not None:
+                    return job
+                untimed += 1
+        while untimed < self.workers.slots and (neediest := self._neediest()) is not None:
+            if (started := neediest.start_trial()) is not None:
+                return neediest.job(started, self._until_cut_off(neediest), devices)
+        return None
+
+    def _neediest(self) -> PlannedStudy | None:
+        """Return the study that is furthest below its share of the workers' time."""
+        searches = self._searches
+        if (progress := sum(len(study.completed) for study in searches)) not in self._claims:
+            weights = spending.weights([s.milestones for s in searches], self.spec.wishes)
+            judged = (
+                s.search.is_by_front and len(s.completed) >= _TRIALS_TO_JUDGE for s in searches
+            )
+            claims = {
+                s: w for s, w, counts in zip(searches, weights, judged, strict=True) if counts
+            }
+            self._claims = {progress: claims}
+
+        def time_taken(study: PlannedStudy) -> tuple[float, int]:
+            seconds = study.seconds + len(study.running) * study.trial_seconds
+            share = surrogate_class(study.record.architecture).budget_share
+            return seconds / share / self._claims[progress].get(study, 1.0), len(study.trials)
+
+        return min(filter(self._may_start, self.studies), key=time_taken, default=None)
+
+    # Planning, for which a worker may first time a typical network
+
+    @property
+    def _needs_probe(self) -> bool:
+        return self.budget.total is not None or self.strategy.epochs is None
+
+    def _outline(self, name: str) -> tuple[Outline, dict[str, Any], dict[str, Any]]:
+        """Return what a study can afford, its space, and a typical configuration of that."""
+        room = outline(self.spec, name, self.budget, self.strategy.search_share, self.workers)
+        space = self.strategy.space(name, self._dataset["n_parameters"], room.size)
+        return room, space, centre(space, surrogate_class(name).config_class)
+
+    def _probe(self, study: Study, subject: Subject) -> Job:
+        room, space, typical = self._outline(study.architecture)
+
+        def take(outcome: Measured | Failed) -> None:
+            """If the probe fails, the trials will show why, each with its own cause."""
+            seconds = outcome.metrics["step_seconds"] if isinstance(outcome, Measured) else None
+            self._plan_search(study, room, space, typical, seconds)
+
+        return Job(Probe(study.architecture, typical, self.spec.seed), subject, take)
+
+    def _plan_search(
+        self,
+        study: Study,
+        room: Outline,
+        space: dict[str, Any],
+        typical: dict[str, Any],
+        step_seconds: float | None = None,
+    ) -> None:
+        name, starts = study.architecture, []
+        if self.spec.warm_start and self.strategy.search.is_by_front:
+            starts = warm_starts(name, space, self._earlier_fronts.get(name, ()))
+        per_epoch = epoch_steps(self._dataset, name, typical)
+        plan = self.strategy.plan_search(room, space, per_epoch, step_seconds)
+        del self._unplanned[study]
+        self._plan(study, plan.model_copy(update={"starts": starts}))
+
+    def _plan(self, study: Study, plan: StudyPlan) -> None:
+        study.plan = plan.model_copy(update={"round": self._round})
+        self.changed.add(study)
+        self._open(study, (), OptunaCopy())
+
+    # A change of the device that times it
+
+    @property
+    def _lacks_timer(self) -> bool:
+        timer, workers = self.stopwatch.timer, self.workers
+        return bool(timer and workers.devices and timer.device not in workers.devices)
+
+    @property
+    def _must_retime(self) -> bool:
+        has_waited = self.budget.spent - self._timer_seen > _DEVICE_PATIENCE
+        return self._lacks_timer and (self.workers.started >= self.workers.slots or has_waited)
+
+    @property
+    def remark(self) -> str | None:
+        if self.stopwatch.timer and self._must_retime:
+            return f"timing its front again, since no worker has {self.stopwatch.timer.device}"
+        return None
+
+    def _retime(self, devices: Devices) -> Job:
+        front = [trial for study in self.studies for trial in pareto_front(study.completed)]
+        timing = self.stopwatch.method(devices, 0)
+        task = Retime(timing, tuple(self.files.read(trial.model_name) for trial in front))
+        return Job(task, self._retiming, partial(self._retimed, front, devices[timing.device]))
+
+    def _retimed(self, front: list[Trial], device: str, outcome: Measured | Failed) -> None:
+        if isinstance(outcome, Failed):
+            raise RuntimeError(f"its front could not be timed on {device}: {outcome.cause}")
+        self.stopwatch.change_device(device)
+        latencies = [self.stopwatch.latency(found, True) for found in outcome.metrics["timings"]]
+        for study in self.studies:
+            rescale(list(study.trials.values()), dict(zip(front, latencies, strict=True)))
+            self.changed.update(study.trials.values())
+            study.search.reload()
+
+    # Stages
+
+    def advance(self) -> None:
+        if not self._lacks_timer:
+            self._timer_seen = self.budget.spent
+        if self.workers.slots and not self._needs_probe:
+            for record in list(self._unplanned):
+                self._plan_search(record, *self._outline(record.architecture))
+        for study in self.studies:
+            if self._until_cut_off(study) <= 0:
+                study.cut_off(OUT_OF_TIME)
+            if not (study.running or self._may_start(study)):
+                study.close()
+        if self._unplanned or any(s.running or s.record.state in ACTIVE for s in self.studies):
+            return
+        is_done = any(not s.is_search and s.plan.round == self._round for s in self.studies)
+        if is_done or not self._has_result or not self._open_later_stage():
+            self.ending = self._ending()
+
+    def _open_later_stage(self) -> bool:
+        searches = {study.record.architecture: study for study in self._searches}
+        completed = {name: study.completed for name, study in searches.items()}
+        plans = {name: study.plan for name, study in searches.items()}
+        origin, count = self._origins(), len(self.studies)
+        trained_longer = {
+            origin[s.record.id] for s in self.studies if not s.is_search and s.completed
+        }
+        for name, (trial, plan) in self.strategy.plan_later(completed, plans, self.budget).items():
+            if trial not in trained_longer:
+                tuning_id = searches[name].record.tuning_id
+                self._plan(Study.new(tuning_id, name, self.strategy.later_stage, self._round), plan)
+        return len(self.studies) > count
+
+    @property
+    def _completed(self) -> list[Trial]:
+        return [trial for study in self.studies for trial in study.completed]
+
+    def _origins(self) -> dict[int, Trial]:
+        return origins([s.record for s in self.studies], self._completed, self.spec.wishes)
+
+    def chosen(self) -> Chosen | None:
+        return chosen_among(self._completed, self._origins(), self.spec.wishes)
+
+    def _ending(self) -> tuple[State, str]:
+        searches = self._searches
+        if not self._has_result:
+            return State.FAILED, no_trial_completed(searches)
+        names = defaultdict(list)  # of the architectures of which a thing is to be said
+        for study in searches:
+            for remark, holds in {
+                "the hypervolume of {} stalled": study.has_stalled,
+                "the space of {} is exhausted": study.is_exhausted,
+                "trials of {} were shortened to half of the budget": study.plan.shortened,
+            }.items():
+                if holds:
+                    names[remark].append(study.record.architecture)
+        parts = [remark.format(", ".join(some)) for remark, some in names.items()]
+        if not all(study.has_stalled or study.is_exhausted for study in searches):
+            by_time = any(study.trials_left > 0 for study in searches)
+            parts.insert(0, "the budget is spent" if by_time else "all trials have run")
+        stopped = [s.record for s in searches if s.record.state == State.FAILED]
+        parts += [f"{study.architecture} failed: {study.reason}" for study in stopped]
+        if (timer := self.stopwatch.timer) and timer.earlier_device:
+            parts.append(
+                f"its front was timed again on {timer.device}, after {timer.earlier_device}"
+            )
+        return State.COMPLETED, "; ".join(parts)

@@ -1,0 +1,39 @@
+"""What a cluster offers, and a job on its way there."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codes_core.data.options import DataOptions
+from codes_core.tasks.work import Job
+
+
+@dataclass(eq=False)
+class Order:
+    """A job with what a worker needs beside its task."""
+
+    job: Job
+    dataset: Path | None
+    options: DataOptions
+    owner: str  # the run's id
+    started: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """CPUs and GPUs of each node that takes work."""
+
+    nodes: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def has_gpu(self) -> bool:
+        return any(gpus for _, gpus in self.nodes)
+
+    def slots(self, gpus_per_trial: float) -> int:
+        """How many trials can run at once. Each takes one CPU."""
+        if not gpus_per_trial:
+            return sum(cpus for cpus, _ in self.nodes)
+        per_gpu = int(1 / gpus_per_trial + 1e-9)
+        return sum(min(cpus, gpus * per_gpu) for cpus, gpus in self.nodes)

@@ -1,0 +1,102 @@
+"""Loading each kind of run from the store, and what only that kind saves."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from sqlalchemy import Connection
+
+from codes_core.benchmark.benchmark import Benchmark
+from codes_core.benchmark.spec import BenchmarkSpec
+from codes_core.data.options import DataOptions
+from codes_core.generation.generation import Generation
+from codes_core.generation.spec import GenerationSpec
+from codes_core.search.spec import TuningSpec
+from codes_core.tasks.work import State
+from codes_core.tuning.records import Round, Trial
+from codes_core.tuning.strategy import strategy_of
+from codes_core.tuning.tuning import Stored, Tuning
+from codes_services.coordinator.run import Run
+from codes_services.store.benchmarks import trainings_of
+from codes_services.store.choices import earlier_front
+from codes_services.store.database import Database
+from codes_services.store.datasets import add_dataset
+from codes_services.store.optuna_study import OptunaStudy
+from codes_services.store.tables import BenchmarkRow, GenerationRow, RunRow, TuningRow
+from codes_services.store.trials import page_of_trials
+from codes_services.store.tunings import studies_of
+
+log = logging.getLogger(__name__)
+
+
+def open_run(db: Database, row: RunRow) -> Run[Any]:
+    if isinstance(row, TuningRow):
+        return TuningRun(db, row)
+    if isinstance(row, GenerationRow):
+        return GenerationRun(db, row)
+    assert isinstance(row, BenchmarkRow)
+    spec, about = BenchmarkSpec.model_validate(row.spec), {"name": row.name, "tuning": row.source}
+    shared = (row.budget, db.artifacts.files(row.id), db.settings.segment_time)
+    work = Benchmark(spec, row.dataset, trainings_of(db, row.id), about, *shared)
+    return Run(db, row, work, spec.data)
+
+
+class TuningRun(Run[Tuning]):
+    def __init__(self, db: Database, row: TuningRow) -> None:
+        spec, studies = TuningSpec.model_validate(row.spec), studies_of(db, row.id)
+        objectives = strategy_of(spec).search.objectives
+        self._in_optuna = {s.id: OptunaStudy(db, s, spec, objectives) for s in studies if s.plan}
+        unplanned = [study.architecture for study in studies if not study.plan]
+        stored = Stored(
+            studies,
+            {study.id: page_of_trials(db, study.id) for study in studies},
+            {study: copy.read() for study, copy in self._in_optuna.items()},
+            {name: earlier_front(db, row, name) for name in unplanned},
+            row.timer,
+            row.extension or Round(),
+        )
+        shared = (row.budget, db.artifacts.files(row.id), db.settings.segment_time)
+        super().__init__(db, row, Tuning(spec, row.dataset, stored, *shared), spec.data)
+
+    def _prepare(self) -> None:
+        for study in self.work.studies:
+            if study.trials and study.record.id not in self._in_optuna:
+                copy = OptunaStudy(self.db, study.record, self.work.spec, study.search.objectives)
+                self._in_optuna[study.record.id] = copy
+
+    def _write(self, connection: Connection) -> None:
+        super()._write(connection)
+        for study in (study for study in self.work.studies if study.trials):
+            self._in_optuna[study.record.id].write(connection, study.search.take_changes())
+        names = {study.record.id: study.record.name for study in self.work.studies}
+        for trial in self.work.changed:
+            if isinstance(trial, Trial) and trial.reason:
+                where = {"run": self.row.id, "study": names[trial.study_id], "trial": trial.number}
+                log.info("%s", trial.reason, extra=where | {"state": trial.state})
+
+    def _columns(self) -> dict[str, Any]:
+        return {"timer": self.work.stopwatch.timer} | (
+            {"chosen": self.work.chosen()} if self.work.ending else {}
+        )
+
+
+class GenerationRun(Run[Generation]):
+    row: GenerationRow
+
+    def __init__(self, db: Database, row: GenerationRow) -> None:
+        spec, files = GenerationSpec.model_validate(row.spec), db.artifacts.files(row.id)
+        model = db.artifacts.uploaded_model(spec.active.model).read_bytes() if spec.active else None
+        work = Generation(spec, row.base or "", model, row.budget, files)
+        super().__init__(db, row, work, DataOptions())
+
+    def _prepare(self) -> None:
+        if self.work.ending and self.work.ending[0] == State.COMPLETED:
+            artifacts, base = self.db.artifacts, self.row.base
+            with artifacts.scratch() as folder:
+                self.work.write(folder / "new.h5", artifacts.dataset(base) if base else None)
+                self.row.dataset = add_dataset(self.db, self.row.name, folder / "new.h5").summary
+
+    def _columns(self) -> dict[str, Any]:
+        work = self.work
+        return {"solved": work.solved, "failures": work.failures, "dataset": self.row.dataset}
