@@ -9,7 +9,6 @@ import gc
 import random
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -17,22 +16,18 @@ import httpx
 import numpy as np
 import psutil
 
+from codes_core.tasks.outcomes import Outcome
+from codes_services.coordinator.resources import Order
 from codes_services.settings import Settings
 from codes_services.store.database import Database
 from codes_services.store.runs import request
 from codes_services.store.tunings import find_tuning, studies_of
+from tests.support.made_up import STEP_SECONDS
 from tests.support.postgres import Postgres
 from tests.support.processes import Service, wait_for
-from tests.support.simulated import SimulatedCluster, coordinating, queue, share_of_trial
+from tests.support.simulated import SimulatedCluster, coordinating, queue
 
-WORKERS, TRIAL_SECONDS = 256, 30
-
-
-def cost_per_trial(cluster: SimulatedCluster, at: int) -> float:
-    """Trials take no time, so the time between two starts is the coordinator's cost."""
-    cluster.trial_starts.clear()
-    wait_for(lambda: len(cluster.trial_starts) > at + 50, "the trials", 3600)
-    return (cluster.trial_starts[at + 50] - cluster.trial_starts[at - 50]) / 100
+TRIAL_SECONDS = 30
 
 
 def stop(db: Database, tuning: str) -> None:
@@ -40,46 +35,33 @@ def stop(db: Database, tuning: str) -> None:
     wait_for(lambda: find_tuning(db, tuning).settled, "the cancel")
 
 
-def with_many_workers(
-    cluster: SimulatedCluster, title: str, meanwhile: Callable[[], object]
+def one_long_tuning(
+    db: Database, cluster: SimulatedCluster, url: str, trials: int, pruning: bool
 ) -> None:
+    """Report how busy the workers are, from the first trial's start to the last one's."""
     draw = random.Random(0)
-    cluster.seconds = lambda job: TRIAL_SECONDS * share_of_trial(job.task) * draw.uniform(0.9, 1.1)
-    cluster.slots, start = WORKERS, time.monotonic() + TRIAL_SECONDS  # by when all have begun
-    end = start + 2 * TRIAL_SECONDS
-    while time.monotonic() < end:
-        meanwhile()
-        time.sleep(0.5)
-    busy = sum(max(0, min(b, end) - max(a, start)) for _, a, b in cluster.spans)
-    each = busy / sum(start < began < end for began in cluster.trial_starts)
-    print(f"{title}: {busy / WORKERS / (end - start):.1%} busy, with trials of {each:.1f} s")
-    cluster.slots, cluster.seconds = 8, lambda job: 0
 
+    def seconds(order: Order, outcome: Outcome) -> float:
+        whole = STEP_SECONDS * order.job.task.total_steps
+        return TRIAL_SECONDS * outcome.seconds / whole * draw.uniform(0.9, 1.1)
 
-def whole_trials(db: Database, cluster: SimulatedCluster) -> None:
-    tuning = queue(db, trials=100_000, epochs=1)
-    print(f"per trial: {cost_per_trial(cluster, 100) * 1e3:.0f} ms at 100")
-    stop(db, tuning)
-    tuning = queue(db, trials=100_000, epochs=1, pruning=False)
-    with_many_workers(cluster, f"{WORKERS} workers, without pruning", lambda: None)
-    stop(db, tuning)
-
-
-def one_long_tuning(db: Database, cluster: SimulatedCluster, url: str, trials: int) -> None:
-    tuning = queue(db, trials=100_000, epochs=1)
-    print(f"per trial: {cost_per_trial(cluster, trials) * 1e3:.0f} ms at {trials:,}")
+    cluster.seconds, cluster.spans, cluster.trial_starts = seconds, [], []
+    tuning = queue(db, trials=100_000, epochs=1, pruning=pruning)
     paths = [f"/v1/tunings/{tuning}{tail}" for tail in ("", "/pareto")]
     paths += [f"/v1/studies/{studies_of(db, tuning)[0].id}/{x}" for x in ("pareto", "hypervolume")]
-    seconds: dict[str, list[float]] = {path: [] for path in paths}
+    waits, used = [], time.process_time()
     with httpx.Client(base_url=url) as client:
-
-        def ask() -> None:
-            for path in paths:
-                seconds[path].append(client.get(path).raise_for_status().elapsed.total_seconds())
-
-        with_many_workers(cluster, f"{WORKERS} workers, with pruning", ask)
-    for path, values in seconds.items():
-        print(f"GET {path}: p95 {np.percentile(values, 95) * 1e3:.0f} ms of {len(values)}")
+        while len(cluster.trial_starts) < trials:
+            waits += [client.get(path).raise_for_status().elapsed.total_seconds() for path in paths]
+            time.sleep(1)
+    used, start, end = time.process_time() - used, *cluster.trial_starts[: trials : trials - 1]
+    busy = sum(max(0, min(b, end) - a) for _, a, b in cluster.spans)
+    print(
+        f"{cluster.slots:,} workers, {trials:,} trials, {'with' if pruning else 'no'} pruning: "
+        f"{busy / cluster.slots / (end - start):.1%} busy, {trials / (end - start):.0f} trials a "
+        f"second, {used / len(cluster.trial_starts) * 1e3:.1f} ms of CPU each; "
+        f"GET p95 {np.percentile(waits, 95) * 1e3:.0f} ms"
+    )
     stop(db, tuning)
 
 
@@ -102,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000)
     parser.add_argument("--tunings", type=int, default=100)
+    parser.add_argument("--workers", type=int, default=1000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Postgres()) as postgres:
         url = postgres.new_database()
@@ -109,13 +92,13 @@ def main() -> None:
         # The service's own coordinator finds no Ray there, so the simulated one leads.
         where = {"database_url": url, "ray_address": "127.0.0.1:9"}
         with (
-            coordinating(db, SimulatedCluster(8, lambda job: 0)) as cluster,
+            coordinating(db, SimulatedCluster(8, lambda *_: 0)) as cluster,
             closing(Service(Path(folder), arguments=["--no-dashboard"], **where)) as service,
         ):
             many_tunings(db, postgres, service, options.tunings)
-            whole_trials(db, cluster)
-            if options.trials:
-                one_long_tuning(db, cluster, service.url, options.trials)
+            cluster.slots = options.workers
+            one_long_tuning(db, cluster, service.url, options.trials, pruning=True)
+            one_long_tuning(db, cluster, service.url, 3 * options.workers, pruning=False)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""Seeded random kills during one tuning, on PostgreSQL and Ray: `python -m benchmarks.soak`.
+"""Seeded random kills, on PostgreSQL and Ray: `python -m benchmarks.soak`.
 
-It ends by checking the trial count, that no result changed, that Optuna agrees, and that each
-trial has the error of a training that was never interrupted.
+One tuning runs throughout, and beside it benchmarks, generations and exports take turns. Each of
+those must give what it gave before the first kill. In the end it checks the tuning's trial count,
+that no result changed, that Optuna agrees, that each trial has the error of a training that was
+never interrupted, and that no process or temporary file is left.
 """
 
 import argparse
@@ -9,17 +11,86 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 import time
+import zipfile
 from collections import Counter
-from contextlib import closing
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+from codes_services.errors import ServiceError
 from tests.support.faults import STEPS_PER_SEGMENT, Cluster
-from tests.support.processes import PLUGIN, alive, send
+from tests.support.processes import PLUGIN, alive, send, wait_for
 
 WEIGHTS = {"slot": 40, "node": 15, "coordinator": 20, "controller": 10, "postgresql": 10, "head": 5}
+
+STEPS, TRIALS_PER_KILL = 30, 4
+SMALL = {"dataset": "decay", "architectures": "fcnn", "epochs": 200}
+BENCHMARK = SMALL | {"ensemble_size": 2, "configs": {"all": {"hidden_width": 16}}}
+GENERATION = {"solver": "decay", "labels": ["A"], "trajectories": 50_000} | {
+    "times": {"first": 0, "last": 1, "count": 5},
+    "abundances": {"A": [1, 10]},
+    "parameters": {"k": [0, 1]},
+}
+
+
+class Errands:
+    """What a user does beside the tuning. Each returns something that its result must match."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.done, self.current = cluster, Counter[str](), ""
+        self._tuning = cluster.service.run(**SMALL, trials=1)["id"]
+        self._expected = {
+            errand: errand() for errand in (self.benchmark, self.generate, self.export)
+        }
+
+    def repeat(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            for errand, expected in self._expected.items():
+                self.current = errand.__name__
+                assert errand() == expected, self.current
+                self.done[self.current] += 1
+
+    def _patiently(self, action: Callable[[Any], Any]) -> Any:
+        def attempt() -> list[Any] | None:
+            with suppress(ServiceError):  # the controller or the database is down
+                return [action(self.cluster.client)]
+
+        return wait_for(attempt, "the service", 1800)[0]
+
+    def _run(self, spec: dict[str, Any], kind: str) -> dict[str, Any]:
+        run = self._patiently(lambda client: client.launch(spec, kind))
+        while (run := self._patiently(lambda client, run=run: client.run(run)))[
+            "state"
+        ] != "completed":
+            if run["state"] == "failed":  # as it does where one job is killed three times in a row
+                assert "in one try after another" in run["reason"], run["reason"]
+                self._patiently(lambda client, run=run: client.control(run, "resume"))
+                self.done["resumed"] += 1
+            time.sleep(0.5)
+        return run
+
+    def benchmark(self) -> object:
+        path = f"/v1/benchmarks/{self._run(BENCHMARK, 'benchmark')['id']}/metrics"
+        metrics = self._patiently(lambda client: client.request("GET", path))
+        return [metrics["architectures"]["fully_connected"][name] for name in ("mlae", "mlu")]
+
+    def generate(self) -> object:
+        name = self._run(GENERATION, "generation")["dataset"]
+        return self._patiently(lambda client: client.dataset(name))["digest"]
+
+    def export(self) -> object:
+        for cached in self.cluster.folder.glob(f"home/artifacts/tunings/{self._tuning}/*.zip"):
+            cached.unlink()
+        path, file = f"/v1/tunings/{self._tuning}/export", self.cluster.folder / "export.zip"
+        self._patiently(lambda client: client.download(path, file))
+        with zipfile.ZipFile(file) as archive:
+            return {name: archive.read(name) for name in archive.namelist() if name[-2:] == ".c"}
 
 
 def kill(cluster: Cluster, part: str) -> None:
@@ -44,27 +115,41 @@ def kill(cluster: Cluster, part: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--kills", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     sys.path.append(str(PLUGIN))
     draw, started = random.Random(options.seed), time.monotonic()
     parts = draw.choices(list(WEIGHTS), list(WEIGHTS.values()), k=options.kills)
-    processes: set[psutil.Process] = set()
+    processes, trials = set[psutil.Process](), TRIALS_PER_KILL * options.kills
     with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder), "60s")) as cluster:
-        tuning, seen = cluster.launch(trials=4 * options.kills, steps=30), []
-        for part in parts:
-            seen += cluster.wait_for_progress(tuning)
-            processes |= set(psutil.Process().children(recursive=True))
-            time.sleep(draw.uniform(0, 1))
-            kill(cluster, part)
+        errands, stopping, met = Errands(cluster), threading.Event(), Counter[str]()
+        tuning, seen = cluster.launch(trials=trials, steps=STEPS), []
+        with ThreadPoolExecutor() as pool:
+            beside = pool.submit(errands.repeat, stopping)
+            try:
+                for part in parts:
+                    if beside.done():
+                        break
+                    seen += cluster.wait_for_progress(tuning)
+                    processes |= set(psutil.Process().children(recursive=True))
+                    time.sleep(draw.uniform(0, 1))
+                    met[errands.current] += 1
+                    print(f"kill {met.total()}: {part}, during {errands.current}", file=sys.stderr)
+                    kill(cluster, part)
+            finally:
+                stopping.set()
+            beside.result()
         during = sum(trial["state"] == "complete" for trial in cluster.trials(tuning))
         cluster.check(tuning, seen)
-        redone = len(cluster.steps()) - 30 * (4 * options.kills + 4)
+        redone = len(cluster.steps()) - STEPS * (trials + 4)
+        home = Path(folder) / "home"
+        left = [path for name in ("codes-*", "*.part", "*.checkpoint") for path in home.rglob(name)]
     print(f"{options.kills} kills in {time.monotonic() - started:.0f} s: {dict(Counter(parts))}")
-    print(f"all {4 * options.kills} trials are whole; {during} ended between the kills")
+    print(f"they fell during {dict(met)}; these gave what they gave before: {dict(errands.done)}")
+    print(f"all {trials} trials are whole; {during} ended between the kills")
     print(f"{redone / STEPS_PER_SEGMENT / options.kills:.2f} segments were redone per kill")
-    print(f"{len(alive(processes))} processes are left")
+    print(f"{len(alive(processes))} processes and {len(left)} temporary files are left")
 
 
 if __name__ == "__main__":

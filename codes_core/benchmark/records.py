@@ -34,4 +34,4 @@ class Training(Chain):
 
     @property
     def examination_name(self) -> str:
-        return f"{self.number}.json"
+        return f"{self.number}.scores.json"

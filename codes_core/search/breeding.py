@@ -93,7 +93,7 @@ class Breeder:
         left, is_stale = np.arange(n), True
         while len(left):
             if is_stale:
-                taken = taken[ranks(taken) == 0]
+                taken = _front(taken)
                 gain = _expected_gain(taken, limit, error[left], spread[left], latency[left])
                 too_slow = np.maximum(latency[left] - limit[1], 0)
                 left = left[np.lexsort((error[left], too_slow, -gain))]
@@ -126,6 +126,12 @@ class Breeder:
         )
 
 
+def _front(points: np.ndarray) -> np.ndarray:
+    """Return the points of rank 0, by rising latency."""
+    points = points[np.lexsort(points.T)]
+    return points[points[:, 0] < np.minimum.accumulate(np.append(np.inf, points[:-1, 0]))]
+
+
 def _expected_gain(
     points: np.ndarray,
     limit: np.ndarray,
@@ -134,9 +140,7 @@ def _expected_gain(
     latency: np.ndarray,
 ) -> np.ndarray:
     """Of children whose errors are uncertain and whose latencies are known, strip by strip."""
-    points = points[(points < limit).all(1)]
-    front = points[ranks(points) == 0]
-    front = front[np.argsort(front[:, 1])]
+    front = _front(points[(points < limit).all(1)])
     edges = np.concatenate([[-np.inf], front[:, 1], [limit[1]]])
     widths = np.maximum(edges[1:] - np.maximum(edges[:-1], latency[:, None]), 0)
     z = (np.append(limit[0], front[:, 0]) - error[:, None]) / spread[:, None]

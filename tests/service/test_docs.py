@@ -117,6 +117,11 @@ def test_an_architecture_of_your_own_tunes_and_exports(env, decay_file, tmp_path
     assert "Against Python" in codes("export", model, "--out", tmp_path / "c", env=env).stdout
 
 
+def test_the_sampler_runs_in_a_study_of_your_own():
+    exec(blocks(ROOT / "docs/search.md", "python")[0][1], found := {})
+    assert len(found["study"].best_trials) > 2
+
+
 def test_a_solver_of_your_own_solves():
     exec(blocks(ROOT / "docs/extending.md", "python")[1][1], found := {})
     states = found["solve"](np.array([1.0, 4.0]), np.array([0, np.log(2)]), np.ones(1))
