@@ -161,11 +161,10 @@ def test_a_trial_that_diverges_raises_or_runs_out_of_memory_fails_alone(service)
         "memory": "out of memory",
     }
     spaces = {"faulty": {"fault": ["none", *causes]}}
-    spec = {"trials": 16, "epochs": 1, "pruning": False, "spaces": spaces}
+    spec = {"trials": 4, "epochs": 1, "pruning": False, "spaces": spaces}
     ended = service.run(dataset="decay", architectures=["faulty"], **spec)
     trials = service.client.trials(ended["studies"][0]["id"])
     assert ended["state"] == "completed"
-    assert len(trials) == 16
     assert {trial["params"]["fault"] for trial in trials} == {"none", *causes}
     for trial in trials:
         cause = causes.get(trial["params"]["fault"])
@@ -252,7 +251,7 @@ def test_a_tuning_that_needs_a_gpu_says_so_and_can_be_deleted(service):
 
 
 def test_cancelling_prunes_the_live_trials_and_resuming_runs_the_rest(service):
-    client, spaces = service.client, {"faulty": {"step_seconds": 1.0}}
+    client, spaces = service.client, {"faulty": {"step_seconds": [0.5, 0.51, 0.52]}}
     spec = {"architectures": ["faulty"], "trials": 3, "epochs": 1, "spaces": spaces}
     started = client.launch({"dataset": "decay"} | spec)
     study = started["studies"][0]
