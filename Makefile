@@ -5,7 +5,7 @@ BIN := .venv/bin
 CONDA_CREATE = conda=$$(command -v micromamba || command -v mamba || command -v conda) && \
 	"$$conda" create --yes --quiet --override-channels --channel conda-forge --prefix
 
-.PHONY: install demo test lint postgres deploy-tools constraints
+.PHONY: install demo test test-deploy lint postgres deploy-images deploy-tools constraints
 
 install: .venv/.installed
 
@@ -21,7 +21,20 @@ demo: install
 	$(BIN)/codes evaluate demo.safetensors demo
 
 test: install postgres deploy-tools
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --ignore tests/deploy/engine $(PYTEST_ARGS)
+
+# Docker is used where its engine answers. Otherwise the tests start a Podman, which needs root.
+DEPLOY_ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo podman)
+PODMAN := tests/deploy/engine/podman
+on_podman = $(if $(filter podman,$(DEPLOY_ENGINE)),$(1))
+
+test-deploy: install deploy-tools deploy-images
+	DEPLOY_ENGINE=$(DEPLOY_ENGINE) $(call on_podman,unshare --net $(PODMAN)/isolate.sh $(PODMAN)/serve.sh) \
+		$(BIN)/pytest tests/deploy/engine $(PYTEST_ARGS)
+
+# On Docker, the tests build the images with compose.
+deploy-images: install
+	$(call on_podman,$(PODMAN)/isolate.sh $(PODMAN)/build.sh)
 
 lint: install
 	$(BIN)/ruff check .

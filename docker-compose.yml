@@ -8,7 +8,8 @@ x-confined: &confined
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
   logging:
-    driver: local
+    driver: json-file # Podman has no `local` driver, and it ignores `max-file`
+    options: {max-size: 10m, max-file: "3"}
 
 x-build: &build
   context: .

@@ -29,7 +29,8 @@ spec:
     - to: [podSelector: *nodes]
 ---
 # The autoscaler calls the Kubernetes API, whose address differs between clusters. Narrow this to
-# what `kubectl get endpointslice kubernetes --namespace default` shows.
+# what `kubectl get endpointslice kubernetes --namespace default` shows. Cilium also needs
+# ../components/cilium.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

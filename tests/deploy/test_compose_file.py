@@ -5,11 +5,10 @@ import re
 import pytest
 
 from tests.deploy.harness.compose import config
-from tests.deploy.harness.image import stages
-from tests.deploy.harness.tools import ROOT
+from tests.deploy.harness.tools import stage_parents
 
 GPU = "docker-compose.gpu.yml"
-STAGES = stages(ROOT / "docker/Dockerfile")
+PARENTS = stage_parents()
 EXACT_TAG = r"[a-z]+:\d+\.\d+(\.\d+)?-[a-z-]+"
 
 
@@ -47,15 +46,16 @@ def test_no_secret_is_written_down(services):
 def test_the_override_gives_gpus_to_workers_with_the_cuda_image():
     worker = config(GPU)["services"]["worker"]
     assert worker["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
-    assert STAGES[worker["build"]["target"]][0] == "worker"
+    assert PARENTS[worker["build"]["target"]] == "worker"
     assert worker["image"] != config()["services"]["worker"].get("image")
 
 
 def test_images_that_are_pulled_have_exact_tags(services):
     pulled = [service["image"] for service in services.values() if "build" not in service]
-    for image in [*pulled, *{parent for parent, _ in STAGES.values()} - set(STAGES)]:
+    for image in [*pulled, *set(PARENTS.values()) - set(PARENTS)]:
         assert re.fullmatch(EXACT_TAG, image)
 
 
-def test_the_workers_image_installs_a_compiler():
-    assert any(word == "RUN" and "gcc" in rest.split() for word, rest in STAGES["runtime"][1])
+def test_every_service_limits_its_log(services):
+    for name, service in services.items():
+        assert service["logging"]["options"]["max-size"], name

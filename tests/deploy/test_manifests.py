@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import shutil
 from importlib.metadata import version
 from pathlib import Path
 
@@ -71,6 +72,21 @@ def test_no_policy_opens_a_way_to_metadata_addresses(folder):
         for block in (peer["ipBlock"] for peer in rule["to"] if "ipBlock" in peer):
             if link_local.overlaps(ipaddress.ip_network(block["cidr"])):
                 assert str(link_local) in block["except"]
+
+
+@pytest.mark.parametrize("overlay", FOLDERS[1:])
+def test_on_cilium_only_the_autoscaler_may_reach_the_api_server_entity(overlay, tmp_path):
+    """Enable the component as docs/deployment.md says, in a copy of the manifests."""
+    file = shutil.copytree(ROOT / "k8s", tmp_path / "k8s") / overlay / "kustomization.yaml"
+    file.write_text(file.read_text().replace("# components:", "components:"))
+    objects = manifests(file.parent)
+    policy = objects.pop(("CiliumNetworkPolicy", "autoscaler"))
+    assert objects == manifests(overlay)
+    assert policy["metadata"]["namespace"] == objects[CLUSTER]["metadata"]["namespace"]
+    assert policy["spec"]["egress"] == [{"toEntities": ["kube-apiserver"]}]
+    labels = policy["spec"]["endpointSelector"]["matchLabels"].items()
+    (selected,) = (p for p in pods(objects).values() if labels <= p["metadata"]["labels"].items())
+    assert "autoscaler" in [container["name"] for container in selected["spec"]["containers"]]
 
 
 def test_the_autoscaler_sees_the_gpus_and_trials_ask_for_them():

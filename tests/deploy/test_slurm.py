@@ -8,8 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.deploy.harness.image import stages
-from tests.deploy.harness.tools import ROOT, output, tool
+from tests.deploy.harness.tools import ROOT, output, stage_parents, tool
 from tests.support.processes import CODES, Service, alive, environment, wait_for
 
 EXAMPLES = ROOT / "examples/slurm"
@@ -103,12 +102,18 @@ def test_a_job_in_apptainer_joins_and_leaves_at_its_warning(service, sbatch):
 
 def test_the_apptainer_image_has_the_docker_images_base_and_files():
     recipe = (EXAMPLES / "codes.def").read_text()
-    assert f"From: {stages(ROOT / 'docker/Dockerfile')['base'][0]}\n" in recipe
+    assert f"From: {stage_parents()['base']}\n" in recipe
     copied = recipe.partition("%files")[2].partition("%post")[0].split()[::2]
     rules = (ROOT / ".dockerignore").read_text().split()
     assert copied == [rule[1:] for rule in rules if rule.startswith("!")]
 
 
 def test_scripts_pass_shellcheck():
-    patterns = ["examples/slurm/*.sbatch", "docker/*.sh", "k8s/*.sh", ".ci/run"]
+    patterns = [
+        "examples/slurm/*.sbatch",
+        "docker/*.sh",
+        "k8s/*.sh",
+        "tests/deploy/**/*.sh",
+        ".ci/run",
+    ]
     output(tool("shellcheck"), *(path for pattern in patterns for path in ROOT.glob(pattern)))

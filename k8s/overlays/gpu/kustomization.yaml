@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: codes
 resources: [../../base]
+# components: [../../components/cilium] # where the network plugin is Cilium
 images:
   - {name: codes-hpo, newName: registry.example/codes-hpo}
   - {name: codes-hpo-worker, newName: registry.example/codes-hpo-worker-cuda}

@@ -4,6 +4,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: codes
 resources: [../cpu] # or ../gpu
+# components: [../../components/cilium] # where the network plugin is Cilium
 configMapGenerator:
   - name: codes
     behavior: merge

@@ -1,6 +1,7 @@
 """The programs that `make deploy-tools` installs, or else the system's."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -24,3 +25,9 @@ def plain_environment():
     """Without what a developer may have set for a deployment of their own."""
     theirs = ("CODES_", "COMPOSE_", "TORCH_", "KUBE")
     return {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+
+
+def stage_parents():
+    """Return the image or stage that each stage of the Dockerfile starts from."""
+    text = (ROOT / "docker/Dockerfile").read_text()
+    return {name: parent for parent, name in re.findall(r"^FROM (\S+) AS (\S+)$", text, re.M)}
