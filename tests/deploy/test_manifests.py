@@ -83,7 +83,10 @@ def test_on_cilium_only_the_autoscaler_may_reach_the_api_server_entity(overlay, 
     policy = objects.pop(("CiliumNetworkPolicy", "autoscaler"))
     assert objects == manifests(overlay)
     assert policy["metadata"]["namespace"] == objects[CLUSTER]["metadata"]["namespace"]
-    assert policy["spec"]["egress"] == [{"toEntities": ["kube-apiserver"]}]
+    (base_rule,) = objects["NetworkPolicy", "autoscaler"]["spec"]["egress"]
+    ports = [{"port": str(port["port"]), "protocol": "TCP"} for port in base_rule["ports"]]
+    rule = {"toEntities": ["kube-apiserver"], "toPorts": [{"ports": ports}]}
+    assert policy["spec"]["egress"] == [rule]
     labels = policy["spec"]["endpointSelector"]["matchLabels"].items()
     (selected,) = (p for p in pods(objects).values() if labels <= p["metadata"]["labels"].items())
     assert "autoscaler" in [container["name"] for container in selected["spec"]["containers"]]

@@ -9,3 +9,8 @@ spec:
     matchLabels: {app.kubernetes.io/component: head}
   egress:
     - toEntities: [kube-apiserver]
+      # The entity stands for the server's addresses, where etcd and a kubelet may listen too.
+      toPorts:
+        - ports:
+            - {port: "443", protocol: TCP}
+            - {port: "6443", protocol: TCP}
