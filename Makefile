@@ -33,8 +33,8 @@ test-deploy: install deploy-tools deploy-images
 		$(BIN)/pytest tests/deploy/engine $(PYTEST_ARGS)
 
 # On Docker, the tests build the images with compose.
-deploy-images: install
-	$(call on_podman,$(PODMAN)/isolate.sh $(PODMAN)/build.sh)
+deploy-images:
+	$(call on_podman,PYTHON=$(PYTHON) $(PODMAN)/isolate.sh $(PODMAN)/build.sh)
 
 lint: install
 	$(BIN)/ruff check .

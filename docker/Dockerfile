@@ -2,13 +2,6 @@
 # All have one base, since the nodes of a Ray cluster need the same release of Python.
 FROM python:3.11.14-slim-bookworm AS base
 
-FROM base AS build
-# Where to take torch from. Without it pip takes its usual build, which on Linux includes CUDA.
-ARG TORCH_INDEX=
-WORKDIR /src
-COPY . .
-RUN --mount=type=cache,target=/root/.cache/pip sh docker/install.sh /opt/codes
-
 FROM base AS runtime
 # Workers build exported models to time them, and the controller to check them.
 RUN apt-get update \
@@ -18,7 +11,14 @@ RUN apt-get update \
 RUN groupadd --gid 10001 codes \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/codes --no-create-home codes \
     && install -d -o codes -g codes /var/lib/codes /secrets/token /secrets/database
-COPY --from=build /opt/codes /opt/codes
+# Where to take torch from. Without it pip takes its usual build, which on Linux includes CUDA.
+# The image's history shows this value, so it must hold no password.
+ARG TORCH_INDEX=
+# The packages are installed in place, since Podman takes minutes to copy them from another stage.
+# What .dockerignore admits therefore stays in a layer.
+COPY . /src
+RUN --mount=type=cache,target=/root/.cache/pip \
+    cd /src && sh docker/install.sh /opt/codes && rm -r /src
 # The last setting is for the `ray` commands that KubeRay runs by itself.
 ENV PATH=/opt/codes/bin:$PATH \
     PYTHONUNBUFFERED=1 \

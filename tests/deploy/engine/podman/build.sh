@@ -7,14 +7,20 @@ wheels=$PWD/.deploy-engine/wheels
 build() { podman build --quiet --pull-never --network host "$@"; }
 
 # The packages come by this machine's pip, so that its index and its build of torch are used.
-.venv/bin/pip download --quiet --python-version 3.11 --only-binary :all: --dest "$wheels" \
-  --constraint docker/constraints.txt . hatchling &
+# It has an environment of its own, so that the build need not wait for `make install`.
+download() {
+  "${PYTHON:-python3}" -m venv .deploy-engine/venv
+  .deploy-engine/venv/bin/pip download --quiet --python-version 3.11 --only-binary :all: \
+    --dest "$wheels" --constraint docker/constraints.txt . hatchling
+}
+download &
 downloading=$!
 
 if ! podman image exists localhost/debian; then
   # The image keeps its package lists, and this machine's settings for downloads.
   settings=$(apt-config dump | grep -E '^Acquire::(Check-|https?::Proxy)' || echo '//')
-  mmdebstrap --quiet --variant apt --skip cleanup/apt/lists --aptopt <(echo "$settings") bookworm - |
+  mmdebstrap --quiet --variant apt --skip cleanup/apt/lists --aptopt <(echo "$settings") \
+    --dpkgopt force-unsafe-io bookworm - |
     podman import --quiet --change 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin' - localhost/debian
 fi
 build --target postgres --tag "$postgres" "$(dirname "$0")" &
@@ -27,4 +33,4 @@ for target in service worker; do
     --tag "codes-test-$target" .
 done
 wait "$building"
-podman image prune --force --filter until=24h >/dev/null
+podman image prune --force >/dev/null

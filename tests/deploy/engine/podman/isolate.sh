@@ -2,10 +2,13 @@
 # Run a command with a Podman of its own, whose state is in .deploy-engine. Needs root.
 # The command gets new mount and PID namespaces, so every container ends when it does.
 set -euo pipefail
-[ $$ = 1 ] || exec unshare --mount --pid --fork --kill-child --mount-proc "$0" "$@"
-
 state=$PWD/.deploy-engine
-mkdir -p "$state"
+if [ $$ != 1 ]; then
+  # Two such Podmans would not see each other's locks, so a second one waits for the first.
+  mkdir -p "$state"
+  exec flock --no-fork "$state/lock" unshare --mount --pid --fork --kill-child --mount-proc "$0" "$@"
+fi
+
 export CONTAINERS_CONF=$state/containers.conf CONTAINERS_STORAGE_CONF=$state/storage.conf
 export BUILDAH_ISOLATION=chroot BUILDAH_FORMAT=docker
 cat >"$CONTAINERS_CONF" <<END

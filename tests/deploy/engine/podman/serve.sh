@@ -4,12 +4,12 @@
 set -euo pipefail
 [ "$PPID" = 1 ] || { echo "$0 must be started by isolate.sh." >&2; exit 2; }
 ip link set lo up
-{ podman pod rm --all --force; podman rm --all --force; podman volume rm --all; } >/dev/null
+{ podman rm --all --force --time 0; podman volume rm --all; } >/dev/null
 
 export DOCKER_HOST=unix:///run/podman.sock
-podman system service --time 0 "$DOCKER_HOST" &
+podman system service --time 0 "$DOCKER_HOST" 2>.deploy-engine/service.log &
 until podman --url "$DOCKER_HOST" version >/dev/null 2>&1; do
-  kill -0 $!
+  kill -0 $! || { cat .deploy-engine/service.log >&2; exit 1; }
   sleep 0.2
 done
 
