@@ -7,6 +7,9 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
+  # Running segments take up to 25 s to hand back their checkpoints. Every service needs a period,
+  # since Podman 4.3 kills a container at once if it has none.
+  stop_grace_period: 60s
   logging:
     driver: json-file # Podman has no `local` driver, and it ignores `max-file`
     options: {max-size: 10m, max-file: "3"}
@@ -27,8 +30,6 @@ x-ray-node: &ray-node
   <<: *codes
   # A limit, not a reservation. With less than 10 GB, Ray may keep its object store on disk.
   shm_size: 12gb
-  # Running segments take up to 25 s to hand back their checkpoints.
-  stop_grace_period: 60s
 
 x-token: &token
   CODES_TOKEN_FILE: /secrets/token/value
@@ -62,7 +63,6 @@ services:
       POSTGRES_DB: codes
       POSTGRES_PASSWORD_FILE: /secrets/database/value
     shm_size: 256mb
-    stop_grace_period: 60s
     networks: [database]
     volumes:
       - database:/var/lib/postgresql/data

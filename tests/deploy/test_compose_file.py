@@ -56,6 +56,7 @@ def test_images_that_are_pulled_have_exact_tags(services):
         assert re.fullmatch(EXACT_TAG, image)
 
 
-def test_every_service_limits_its_log(services):
+def test_every_service_limits_its_log_and_has_time_to_stop(services):
     for name, service in services.items():
+        assert service["stop_grace_period"], name
         assert service["logging"]["options"]["max-size"], name

@@ -15,9 +15,10 @@ from tests.deploy.harness.tools import ROOT, output
 from tests.support import datasets
 from tests.support.processes import wait_for
 
-pytestmark = pytest.mark.timeout(420, func_only=True)  # on Docker, the set-up builds the images
+pytestmark = pytest.mark.timeout(900, func_only=True)  # on Docker, the set-up builds the images
 
 SERVICES = ("postgres", "head", "controller", "dashboard", "worker")
+ENDLESS = {"architectures": ["fully_connected"], "epochs": 100_000, "pruning": False}
 # An engine does not restart a container that it was told to kill, so the kill comes from inside.
 KILL_MAIN_PROCESS = ("python", "-c", "import psutil; psutil.Process(1).children()[0].kill()")
 
@@ -66,7 +67,7 @@ def tuning(project, client, dataset):
 @pytest.fixture
 def endless_study(client, dataset):
     """Yield the id of a study whose two trials have checkpoints and are far from their ends."""
-    run = client.tune(dataset, architectures=["fully_connected"], trials=2, epochs=100_000)
+    run = client.tune(dataset, trials=2, **ENDLESS)
     study = wait_for(lambda: client.run(run)["studies"], "the study")[0]["id"]
     wait_for(lambda: len(client.trials(study)) == 2 and all(steps(client, study)), "checkpoints")
     yield study
@@ -110,10 +111,8 @@ def test_only_its_clients_reach_the_database_or_its_password(project):
 
 
 def test_secrets_are_random_and_in_no_log(project, token, tuning):
-    password, logs = (
-        project.execute("postgres", "cat", "/secrets/database/value"),
-        project.compose("logs"),
-    )
+    password = project.execute("postgres", "cat", "/secrets/database/value")
+    logs = project.compose("logs")
     assert token != password
     assert len(token) == len(password) == 64
     assert tuning["id"] in logs
@@ -183,13 +182,18 @@ def test_scaling_adds_a_worker_that_gets_trials_and_removes_it(project, client, 
         commands = "cat /proc/[0-9]*/cmdline || true"
         return "ray::Slot" in project.execute("worker", "sh", "-c", commands, index=index)
 
-    run = client.tune(dataset, architectures=["fully_connected"], trials=3, epochs=100_000)
-    project.compose("up", "--detach", "--scale", "worker=3")
+    def identifiers():
+        return {container["ID"] for container in project.containers().values()}
+
+    before = identifiers()
+    run = client.tune(dataset, trials=3, **ENDLESS)
+    project.compose("up", "--detach", "--no-recreate", "--scale", "worker=3")
     wait_for_workers(client, 3)
     wait_for(lambda: all(map(has_slot, (1, 2, 3))), "a slot on each worker")
     client.control(run, "cancel")
-    project.compose("up", "--detach", "--scale", "worker=2")
+    project.compose("up", "--detach", "--no-recreate", "--scale", "worker=2")
     wait_for_workers(client, 2)
+    assert identifiers() == before, "Scaling replaced a container."
 
 
 def test_a_backup_restores_into_new_volumes(engine, project, client, tuning, tmp_path):
