@@ -32,7 +32,7 @@ test-deploy: install deploy-tools deploy-images
 	DEPLOY_ENGINE=$(DEPLOY_ENGINE) $(call on_podman,unshare --net $(PODMAN)/isolate.sh $(PODMAN)/serve.sh) \
 		$(BIN)/pytest tests/deploy/engine $(PYTEST_ARGS)
 
-# On Docker, the tests build the images with compose.
+# The tests build the images with compose. Their Podman has no network, so this fills its cache.
 deploy-images:
 	$(call on_podman,PYTHON=$(PYTHON) $(PODMAN)/isolate.sh $(PODMAN)/build.sh)
 

@@ -1,8 +1,7 @@
 # Targets: `service` (controller, dashboard, Ray head), `worker` and `worker-cuda`.
 # All have one base, since the nodes of a Ray cluster need the same release of Python.
+# It is not an empty stage, since Podman would then share no layers among compose's services.
 FROM python:3.11.14-slim-bookworm AS base
-
-FROM base AS runtime
 # Workers build exported models to time them, and the controller to check them.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev make \
@@ -26,7 +25,7 @@ ENV PATH=/opt/codes/bin:$PATH \
     RAY_USAGE_STATS_ENABLED=0
 WORKDIR /var/lib/codes
 
-FROM runtime AS worker
+FROM base AS worker
 USER 10001:10001
 CMD ["codes", "worker", "--help"]
 
@@ -35,7 +34,7 @@ FROM worker AS worker-cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN python -c "import torch; assert torch.version.cuda, 'TORCH_INDEX gave a build without CUDA'"
 
-FROM runtime AS service
+FROM base AS service
 COPY docker/make_secrets.py /opt/codes/make_secrets.py
 USER 10001:10001
 EXPOSE 8000 8080

@@ -10,7 +10,7 @@ import pytest
 
 from codes_services.client import Client
 from codes_services.errors import ServiceError
-from tests.deploy.harness.compose import Project, config
+from tests.deploy.harness.compose import Project
 from tests.deploy.harness.tools import ROOT, output
 from tests.support import datasets
 from tests.support.processes import wait_for
@@ -26,12 +26,8 @@ KILL_MAIN_PROCESS = ("python", "-c", "import psutil; psutil.Process(1).children(
 @pytest.fixture(scope="module")
 def project(engine):
     project = Project(CODES_SEGMENT_TIME="2s")
-    if engine == "docker":
-        project.compose("build")
-    else:  # build.sh has built each target, since this network namespace reaches no package index
-        for name, service in config()["services"].items():
-            if build := service.get("build"):
-                output(engine, "tag", f"codes-test-{build['target']}", f"{project.name}-{name}")
+    # Podman reaches no package index here, and takes the layers that build.sh left in its cache.
+    project.compose("build")
     project.compose("down", "--volumes")
     try:
         project.compose("up", "--detach", "--wait")

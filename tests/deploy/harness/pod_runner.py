@@ -10,7 +10,7 @@ import httpx
 from tests.deploy.harness.tools import output
 from tests.support.processes import wait_for
 
-_IMAGES = {"codes-hpo": "codes-test-service", "codes-hpo-worker": "codes-test-worker"}
+_IMAGES = {"codes-hpo": "localhost/service", "codes-hpo-worker": "localhost/worker"}
 _PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
 # The manifests ask this of every container.
 _CONFINED = (

@@ -30,7 +30,7 @@ wait "$downloading"
 
 for target in service worker; do
   build --file docker/Dockerfile --volume "$wheels:/wheels:ro" --target "$target" \
-    --tag "codes-test-$target" .
+    --build-arg TORCH_INDEX= --tag "localhost/$target" .
 done
 wait "$building"
 podman image prune --force >/dev/null

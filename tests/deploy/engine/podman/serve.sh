@@ -4,7 +4,7 @@
 set -euo pipefail
 [ "$PPID" = 1 ] || { echo "$0 must be started by isolate.sh." >&2; exit 2; }
 ip link set lo up
-{ podman rm --all --force --time 0; podman volume rm --all; } >/dev/null
+{ podman rm --all --force --depend --time 0; podman volume rm --all; } >/dev/null
 
 export DOCKER_HOST=unix:///run/podman.sock
 podman system service --time 0 "$DOCKER_HOST" 2>.deploy-engine/service.log &
