@@ -1,6 +1,6 @@
 """The manifests' pods on Podman, with Ray's autoscaler and a real API server.
 
-The test plays the part of KubeRay's operator.
+The test plays the parts of the kubelet and of KubeRay's operator.
 """
 
 import json
