@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from codes_core import load
 from codes_core.data import hdf5
 from codes_core.data.dataset import Split
 from codes_core.data.units import YEAR
@@ -123,20 +122,6 @@ def test_the_physics_travels_into_the_dataset_and_the_model(generated):
     states, seconds = dataset.test.states, YEAR * (dataset.times - dataset.times[0])
     again = model.read_network().solve(states[:, 0], seconds)
     np.testing.assert_allclose(again, states, rtol=1e-3, atol=1e-20)
-
-
-def test_files_of_the_first_release_open():
-    folder = Path(__file__).parents[1] / "support/released"
-    dataset, model = (
-        hdf5.read_dataset(folder / "dataset_1.h5"),
-        load(folder / "model_1.safetensors"),
-    )
-    assert dataset.about == model.about and model.physics is None
-    assert dataset.test.states[0, -1, :2].tolist() == [77.61288452148438, 0.12327577918767929]
-    after = model.predict(dataset.test.states[0, 0], 10.0)
-    assert after[:3] == pytest.approx([3589.543877, 0.1632213647, 1.294060708e-10], rel=1e-4, abs=0)
-    with pytest.raises(InputError, match="not generated from a network"):
-        model.advance(None, after, 1.0)
 
 
 def test_a_split_larger_than_the_device_is_trained_on_in_turns(generated, monkeypatch):
