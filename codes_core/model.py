@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -11,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from codes_core.data import LARGEST
 from codes_core.data.dataset import Description
 from codes_core.data.physics import Physics
 from codes_core.data.transforms import Transforms
@@ -20,9 +22,8 @@ from codes_core.surrogates.base import Surrogate, over_times
 from codes_core.surrogates.config import Config
 from codes_core.surrogates.registry import architecture_name, surrogate_class
 from codes_core.surrogates.size import check_size
-from codes_core.trust.cell import GuardedStep
 from codes_core.trust.fallback import solve_as
-from codes_core.trust.guard import Guard
+from codes_core.trust.guard import Guard, within
 from codes_core.trust.level import Level
 
 if TYPE_CHECKING:
@@ -235,9 +236,12 @@ class Model(nn.Module):
     ) -> Assessment:
         """`assess`, with each untrusted row solved by `network`, or by the model's own for None."""
         network = network or self.read_network()
-        found, cells = self.assess(state, dt, params, **level), self._rows(state, dt, params)
-        rows = ~found.trusted
-        np.atleast_2d(found.state)[rows] = solve_as(self, network, *(x[rows] for x in cells))
+        found = self.assess(state, dt, params, **level)
+        states, *rest = (x[~found.trusted] for x in self._rows(state, dt, params))
+        # A negative density that the surrogate would take as zero is zero for the solver too.
+        states = np.where(states >= self.least_state, states.clip(min=0), states)
+        solved = solve_as(self.about, self.transforms, network, states, *rest)
+        np.atleast_2d(found.state)[~found.trusted] = solved
         return found
 
     def read_network(self) -> Network:
@@ -280,6 +284,43 @@ class Model(nn.Module):
     def _too_long(self, dt: float) -> str:
         unit = self.time_unit or "time units"
         return f"{dt:g} is outside the trained range, 0 to {self.max_dt:g} {unit}"
+
+
+class Verdict(NamedTuple):
+    state: Tensor  # as it came, where it was not advanced
+    advanced: Tensor
+    uncertainty: Tensor
+    trusted: Tensor
+
+
+class GuardedStep(nn.Module):
+    """One step of any cell with its verdict. `assess` runs it, and exports are traced from it."""
+
+    least: Tensor
+    least_params: Tensor
+
+    def __init__(self, model: Model, guard: Guard, threshold: float) -> None:
+        super().__init__()
+        self.model, self.guard, self.threshold = model, guard, threshold
+        transforms = model.transforms
+        self.register_buffer("least", model.tensor(model.least_state).clamp_min(-LARGEST))
+        positive = [1e-300 if log else -LARGEST for log in transforms.params.log10]
+        self.register_buffer("least_params", model.tensor(positive))
+
+    def forward(self, state: Tensor, dt: Tensor, params: Tensor) -> Verdict:
+        usable = within(state, self.least, LARGEST) & within(params, self.least_params, LARGEST)
+        usable = usable & (dt >= 0) & (dt <= self.model.longest_step)
+        # What cannot be used must not keep a solver or a loop busy.
+        after, signs = self.model.explain(
+            torch.where(usable[:, None], state, 1.0),
+            torch.where(usable, dt, 0.0),
+            torch.where(usable[:, None], params, 1.0),
+        )
+        advanced = usable & (after.abs().sum(dim=1) <= LARGEST)
+        error = self.guard(signs)
+        error = torch.where(advanced & (error <= LARGEST), error, math.inf)
+        trusted = self.guard.covers(state, params) & (error <= self.threshold)
+        return Verdict(torch.where(advanced[:, None], after, state), advanced, error, trusted)
 
 
 def _calls(counts: np.ndarray) -> Iterator[slice | np.ndarray]:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from codes_core.errors import ExportFailed
 from codes_core.export.target import Cells, Target
-from codes_core.trust.cell import GuardedStep
+from codes_core.model import GuardedStep
 
 _INPUTS, _OUTPUTS = ("state", "dt", "params"), ("next_state", "uncertainty", "trusted")
 

@@ -7,19 +7,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from codes_core.chemistry.species import usual_label
+from codes_core.data.dataset import Description
+from codes_core.data.transforms import Transforms
 from codes_core.data.units import seconds_in
 from codes_core.errors import InputError
 
 if TYPE_CHECKING:
     from codes_core.chemistry.network import Network
-    from codes_core.model import Model
 
 
 def solve_as(
-    model: Model, network: Network, states: np.ndarray, dts: np.ndarray, params: np.ndarray
+    about: Description,
+    transforms: Transforms,
+    network: Network,
+    states: np.ndarray,
+    dts: np.ndarray,
+    params: np.ndarray,
 ) -> np.ndarray:
-    """In a model's columns and time unit."""
-    about = model.about
+    """Return the solved states. Columns and times are those of the model that `about` describes."""
     if (seconds := seconds_in(about.time_unit)) is None:
         raise InputError(f"the model's time unit, {about.time_unit}, cannot be turned into seconds")
     labels = ["Tgas" if x == about.temperature else usual_label(x) for x in about.labels]
@@ -31,7 +36,7 @@ def solve_as(
         names = network.parameter_names  # training may have renamed them, but not moved them
     if sorted(names) != sorted(network.parameter_names):
         raise InputError("the model and the network have different parameters", "network")
-    if model.transforms.static[labels.index("Tgas")] != network.is_isothermal:
+    if transforms.static[labels.index("Tgas")] != network.is_isothermal:
         cause = "only one of the model and the network changes the temperature"
         raise InputError(
             f"{cause}; `read_spec(...).read_network()` has heating and cooling", "network"
@@ -39,7 +44,6 @@ def solve_as(
     columns = [labels.index(label) for label in network.labels]
     params = params[:, [names.index(name) for name in network.parameter_names]]
     after = np.empty_like(states)
-    if len(states):  # a negative density that the surrogate would take as zero is zero here too
-        states = np.where(states >= model.least_state, states.clip(min=0), states)
+    if len(states):
         after[:, columns] = network.solve(states[:, columns], seconds * dts[:, None], params)[:, 0]
     return after

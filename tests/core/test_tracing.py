@@ -10,7 +10,7 @@ from codes_core.errors import InputError
 from codes_core.export.c.library import built
 from codes_core.export.c.source import c_files
 from codes_core.export.c.tracing import trace
-from codes_core.trust.cell import Verdict
+from codes_core.model import Verdict
 from tests.support.trained import train
 
 torch.manual_seed(0)

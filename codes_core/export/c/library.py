@@ -21,7 +21,7 @@ from codes_core.errors import ExportFailed
 from codes_core.export.c.interface import FLAGS, NATIVE
 from codes_core.export.c.source import c_files
 from codes_core.export.target import Answer, Cells, Target
-from codes_core.trust.cell import GuardedStep
+from codes_core.model import GuardedStep
 
 
 class Library:

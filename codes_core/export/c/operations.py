@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from codes_core.export.c.graph import Dense, Graph, Ids, Reduce
-from codes_core.export.c.tracing import (
+from codes_core.export.c.traced import (
     RULES,
     Rule,
     Traced,

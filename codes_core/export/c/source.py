@@ -9,9 +9,8 @@ from codes_core.export.c.interface import Interface
 from codes_core.export.c.kernels import Code
 from codes_core.export.c.names import Column, name_columns
 from codes_core.export.c.tracing import trace
-from codes_core.model import MAX_SUB_STEPS
+from codes_core.model import MAX_SUB_STEPS, GuardedStep
 from codes_core.solver.source import ATANH, EXPM1, shortened
-from codes_core.trust.cell import GuardedStep
 
 _STACK_BYTES = 2**19  # above this, a block has a third of the cells
 _WIDEST_VECTOR = 16
