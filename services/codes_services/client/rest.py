@@ -32,25 +32,40 @@ Run = Json | str
 _ID = re.compile("[a-z][0-9a-f]{10}")
 ACTIVE = ("queued", "running")
 _POLL_SECONDS, _OUTAGE_SECONDS = 0.5, 600
+_LOCAL_SERVER = "127.0.0.1:8000"
+# A proxy would read the token, and could not reach this machine's loopback anyway.
+_NO_PROXY = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 
 
 class Client:
-    """By default, of `CODES_SERVER` with `CODES_TOKEN`, or else of a local `codes serve`."""
+    """A client of the service at `url`, or else at `CODES_SERVER`, or of a local `codes serve`.
+
+    `CODES_TOKEN` goes only to the service that `Client()` would reach. Another needs `token`.
+    """
 
     def __init__(
         self, url: str | None = None, token: str | None = None, socket: Path | None = None
     ) -> None:
         if url is None or token is None:
             settings = Settings.load()
-            url, token = url or settings.server or "127.0.0.1:8000", token or settings.token
-        self.url = url if "://" in url else f"http://{url}"
+            usual = settings.server or _LOCAL_SERVER
+            url = url or usual
+            if not token and _address(url) == _address(usual):
+                token = settings.token
+        self.url, self._token = _with_scheme(url), token
         self._http = httpx.Client(
             base_url=self.url,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
+            event_hooks={"request": [self._authorise]},
+            mounts=dict.fromkeys(_NO_PROXY),
             timeout=httpx.Timeout(600, connect=10),
             verify=self.url.lower().startswith("https:"),  # loading certificates takes a while
             transport=httpx.HTTPTransport(uds=str(socket), verify=False) if socket else None,
         )
+
+    def _authorise(self, request: httpx.Request) -> None:
+        """Add the token, unless a link or a redirect has led the request to another server."""
+        if self._token and _address(str(request.url)).startswith(_address(self.url)):
+            request.headers.setdefault("Authorization", f"Bearer {self._token}")
 
     def close(self) -> None:
         self._http.close()
@@ -234,6 +249,17 @@ def is_path(dataset: str) -> bool:
     return Path(dataset).is_file()
 
 
+def _with_scheme(url: str) -> str:
+    return url if "://" in url else f"http://{url}"
+
+
+def _address(url: str) -> str:
+    """Return one spelling of a URL's scheme, host, port and path, which ends in a slash."""
+    parts = httpx.URL(_with_scheme(url))
+    host = "127.0.0.1" if parts.host == "localhost" else parts.host
+    return f"{parts.scheme}://{host}:{parts.port}{parts.path.rstrip('/')}/"
+
+
 def _error(response: httpx.Response) -> Exception:
     try:
         detail = response.json()["detail"]
@@ -241,7 +267,7 @@ def _error(response: httpx.Response) -> Exception:
         detail = f"{response.url} answered {response.status_code} {response.reason_phrase}"
         detail += "; is that the REST port?" * (response.status_code == 404)
     if response.status_code == 401:
-        detail += "; set CODES_TOKEN"
+        detail += "; set CODES_TOKEN, and CODES_SERVER to this service"
     if response.status_code == 404:
         return NotFound(detail)
     return InputError(detail) if response.is_client_error else ServiceError(detail)
