@@ -7,7 +7,6 @@ import math
 import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,9 +14,10 @@ import torch
 
 from codes_core.data.units import YEAR, seconds_in
 from codes_core.errors import ExportFailed
-from codes_core.export.c.library import c_target
+from codes_core.export.c.library import Library
 from codes_core.export.check import check, sample_cells
 from codes_core.export.spec import ExportSpec
+from codes_core.export.target import Target
 from codes_core.export.timing import time_kernel
 from codes_core.export.writing import export
 from codes_core.trust.level import Level
@@ -62,6 +62,7 @@ def c_step(folder, state, dt, flags=True):
     return status, state, trusted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", SMALL)
 def test_every_architecture_exports_to_c(problem, tmp_path, architecture):
     model = train(problem, architecture, SMALL[architecture], 20)
@@ -73,6 +74,7 @@ def test_every_architecture_exports_to_c(problem, tmp_path, architecture):
     assert card["integrator"] is None or 0 < card["integrator"]["max"] < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("to", "architecture", "members"),
     [("c", "relaxation", 3), ("onnx", "latent_neural_ode", 1), ("pt2", "latent_poly", 2)],
@@ -83,6 +85,7 @@ def test_ensembles_and_the_other_formats(problem_of, tmp_path, to, architecture,
     assert write(model, tmp_path, to=to)["check"]["max"] < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["onnx", "pt2"])
 def test_portable_exports_conserve_and_take_any_batch(exported, tmp_path, to):
     model, dataset, _ = exported
@@ -169,6 +172,7 @@ def test_c_is_thread_safe_and_needs_only_the_c_library(exported):
     assert not [name for kind, name in kinds if kind in "bBdDC"]  # nothing writable
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [["OPENMP=1"], ["CFLAGS=-DCODES_SCALAR"], ["ARCH=-O1", "CFLAGS=-fsanitize=address,undefined"]],
@@ -199,6 +203,7 @@ end program
 """
 
 
+@pytest.mark.slow
 def test_fortran_calls_it_through_cmake(exported, tmp_path):
     model, dataset, folder = exported
     needs.program("gfortran")
@@ -220,6 +225,7 @@ def test_fortran_calls_it_through_cmake(exported, tmp_path):
     assert list(map(float, printed)) == pytest.approx([*after[[0, 3, 3]], 5001, 2], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_labels_stay_text_and_an_unknown_unit_gives_no_seconds(problem_of, tmp_path, page):
     labels = ["*/ #error\n<script>", "co"]
     about = {"labels": labels, "time_unit": "??/\n&", "parameter_names": ["Co", "CO"]}
@@ -249,17 +255,17 @@ def test_the_card_has_the_effective_speed_up_beside_the_raw_one(exported):
 
 
 def test_a_wrong_export_fails_its_check(exported):
-    step = exported[0].guarded(Level())
-    with c_target(step, "codes") as target:
-        state, _, trusted = target.run(sample_cells(exported[0], 4))
-        assert state.shape == (4, 6) and trusted.dtype == bool
+    model, _, folder = exported
+    library = Library(ctypes.CDLL(folder / "libcodes_model.so"), "codes")
+    state, _, trusted = library.run(sample_cells(model, 4))
+    assert state.shape == (4, 6) and trusted.dtype == bool
 
-        def off(cells):
-            state, *rest = target.run(cells)
-            return 1.005 * state, *rest
+    def off(cells):
+        state, *rest = library.run(cells)
+        return 1.005 * state, *rest
 
-        with pytest.raises(ExportFailed, match=r"0\.002\d* dex"):
-            check(step, replace(target, run=off))
+    with pytest.raises(ExportFailed, match=r"0\.002\d* dex"):
+        check(model.guarded(Level()), Target({}, off, library.bind))
 
 
 def test_a_missing_compiler_is_named(exported, monkeypatch):

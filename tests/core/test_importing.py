@@ -180,6 +180,7 @@ def pairs():
     yield pd.DataFrame(columns, columns=["A", "B", "dt", "next_A", "B_next"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "architecture"),
     [(ragged, "relaxation"), (ragged, "lnode"), (pairs, "relaxation"), (pairs, "lp")],

@@ -239,6 +239,7 @@ def test_cost(problem, dataset_of, monkeypatch):
     assert all(weights.grad is None for weights in model.parameters())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [{}, {"A": 3}])
 def test_a_large_split_gives_what_the_exact_method_would(
     problem_of, dataset_of, monkeypatch, weights

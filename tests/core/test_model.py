@@ -1,3 +1,4 @@
+import copy
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import safetensors
 
 import codes_core
 from codes_core import model_file
+from codes_core.data.hdf5 import read_dataset
 from codes_core.errors import InputError, OutOfRangeWarning
 from codes_core.evaluation.errors import error_metrics
 from codes_core.evaluation.evaluate import evaluate
@@ -15,15 +17,27 @@ from codes_core.evaluation.latency import row_latency, trajectory_latency
 from codes_core.evaluation.rollouts import Iteration
 from codes_core.model_file import model_bytes
 from codes_core.training.fit import fit
-from tests.support.datasets import decay
+from codes_core.training.problem import Problem
+from tests.support.datasets import decay, write
 
 CONFIG = {"hidden_width": 16, "hidden_layers": 2, "activation": "prelu", "batch_size": 64}
 STATE, PARAMS = np.array([[500.0, 1.0, 1e-3], [900.0, 2.0, 0.0]]), np.array([[0.5, 0.5]] * 2)
 
 
-@pytest.fixture
-def model(problem):
+@pytest.fixture(scope="module")
+def problem(tmp_path_factory):
+    path = write(tmp_path_factory.mktemp("data") / "data.h5", decay(parametric=True))
+    return Problem(read_dataset(path))
+
+
+@pytest.fixture(scope="module")
+def trained(problem):
     return fit(problem, problem.new_model("fcnn", CONFIG, 0), epochs=3)
+
+
+@pytest.fixture
+def model(trained):
+    return copy.deepcopy(trained)
 
 
 def test_a_saved_model_predicts_the_same_and_knows_its_dataset(model, problem, tmp_path):
@@ -157,6 +171,7 @@ def test_latency_is_per_row_of_the_batches_that_each_protocol_names(model, probl
     assert sizes == [64, 64, 64, 60] * 6
 
 
+@pytest.mark.slow
 def test_loading_spares_the_import_of_torchs_compiler(model, tmp_path):
     (tmp_path / "model").write_bytes(model_bytes(model))
     code = "import codes_core, sys; codes_core.load('model'); print('torch._dynamo' in sys.modules)"

@@ -35,6 +35,7 @@ def rate(expression, low="NONE", high="NONE", state=(100.0, 4.0, 3.0)):
     return Network(PAIRING.format(low, high, expression)).rate_coefficients(state)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:line 91")
 @pytest.mark.parametrize("name", ["primordial", "cloud"])
 def test_kromes_own_results_are_reproduced(name):

@@ -22,7 +22,9 @@ def chemistry(tmp_path_factory):
     return Problem(read_dataset(path))
 
 
-@pytest.fixture(scope="module", params=[1, 3], ids=["one", "ensemble"])
+@pytest.fixture(
+    scope="module", params=[1, pytest.param(3, marks=pytest.mark.slow)], ids=["one", "ensemble"]
+)
 def model(request, chemistry, tmp_path_factory):
     trained = fit(chemistry, chemistry.new_model("relaxation", SMALL, 0, request.param), epochs=25)
     path = tmp_path_factory.mktemp("model") / "model"
@@ -83,6 +85,7 @@ def test_what_is_trained_is_what_is_called(chemistry, states):
     np.testing.assert_allclose(model.predict(states, 2.0), through_forward, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_does_not_settle_on_copying_where_little_changes():
     problem = Problem(read_dataset(DEMO_PATH)).thinned(Thinning(first_times=50))
     model = problem.new_model("relaxation", {"batch_size": 192, "hidden_width": 66}, 3)
@@ -91,6 +94,7 @@ def test_it_does_not_settle_on_copying_where_little_changes():
     assert metrics["mlae"] < metrics["mlae_copy"] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [datasets.oscillator, datasets.lotka_volterra])
 def test_it_works_on_data_that_is_not_chemistry(problem_of, content):
     problem = problem_of(content())

@@ -98,6 +98,7 @@ def test_published_solutions(problem):
         np.testing.assert_allclose(found[0, 0, 1:], problem["end"], rtol=3 * rtol)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "size", "count", "is_heated", "is_unrolled"),
     [
@@ -298,6 +299,7 @@ def test_no_step_jumps_over_the_temperatures_at_which_a_reaction_runs():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "condition", ["Tgas > 10", "Tgas > floor", "Tgas - floor > 0", "T32 > floor/3d2"]
 )
@@ -369,6 +371,7 @@ def test_repeated_times_no_cells_and_pickling(network, cells):
     assert network.solve(np.empty((0, 10)), [1, 2]).shape == (0, 2, 10)
 
 
+@pytest.mark.slow
 def test_processes_share_one_build_and_need_no_compiler_of_the_system(tmp_path):
     script = (
         "from codes_core.chemistry.network import Network;"

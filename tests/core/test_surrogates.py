@@ -101,6 +101,7 @@ def test_zeros_and_constant_species_train(problem_of, architecture, config):
     assert (model.predict(validation.states[:, 0], 1.0)[:, 3:] == [0.25, 0]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalisation", ["minmax", "standardise"])
 def test_data_that_goes_negative_is_learned(problem_of, normalisation):
     problem = problem_of(oscillator(), normalisation=normalisation)

@@ -96,6 +96,7 @@ def test_a_zero_density_is_as_ordinary_as_a_trace(trained):
     assert np.abs(np.log10(found.state / truth[rows])).mean() < 0.05
 
 
+@pytest.mark.slow
 def test_a_fast_species_that_starts_at_zero_is_right_or_flagged(problem_of):
     """The last column is always at its equilibrium, so a step from zero should end there."""
     content = datasets.hydrogen(sizes=(256, 96, 96))
