@@ -48,3 +48,16 @@ constraints:
 	{ echo '# Written by `make constraints`.'; build/constraints/bin/pip freeze --all \
 		| sed -E '/^(codes.hpo|pip=|nvidia|cuda|triton)/d; s/\+.*//'; } > docker/constraints.txt
 	rm -r build/constraints
+
+# Run tests on the oldest release of each direct dependency that the package admits. The venv takes
+# several GB, since torch then comes with CUDA; it is removed when the tests pass.
+.PHONY: test-lowest
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	build/lowest/bin/pip install --quiet uv
+	build/lowest/bin/uv pip compile --quiet --python build/lowest --resolution lowest-direct \
+		--output-file build/lowest/pins.txt pyproject.toml > /dev/null
+	build/lowest/bin/uv pip install --quiet --no-cache --python build/lowest \
+		--constraint build/lowest/pins.txt --editable '.[dev]'
+	build/lowest/bin/pytest --numprocesses 3 --dist loadgroup $(or $(PYTEST_ARGS),tests/core tests/service)
+	rm -r build/lowest
