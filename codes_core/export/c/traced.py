@@ -33,8 +33,6 @@ class Traced(Tensor):
     def __init__(self, *_: Any) -> None:
         pass
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-
     @classmethod
     def __torch_dispatch__(cls, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         name, kwargs = op.overloadpacket.__name__, kwargs or {}
