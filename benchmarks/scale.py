@@ -18,6 +18,7 @@ import psutil
 
 from codes_core.tasks.outcomes import Outcome
 from codes_services.coordinator.resources import Order
+from codes_services.garbage import collect_garbage_rarely
 from codes_services.settings import Settings
 from codes_services.store.database import Database
 from codes_services.store.runs import request
@@ -86,6 +87,7 @@ def main() -> None:
     parser.add_argument("--tunings", type=int, default=100)
     parser.add_argument("--workers", type=int, default=1000)
     options = parser.parse_args()
+    collect_garbage_rarely()  # as the coordinator's process does
     with tempfile.TemporaryDirectory() as folder, closing(Postgres()) as postgres:
         url = postgres.new_database()
         db = Database(Settings(home=Path(folder) / "home", database_url=url))

@@ -1,4 +1,4 @@
-"""Seeded random kills, on PostgreSQL and Ray: `python -m benchmarks.soak`.
+"""Seeded random kills, up to four at once, on PostgreSQL and Ray: `python -m benchmarks.soak`.
 
 One tuning runs throughout, and beside it benchmarks, generations and exports take turns. Each of
 those must give what it gave before the first kill. In the end it checks the tuning's trial count,
@@ -7,6 +7,7 @@ never interrupted, and that no process or temporary file is left.
 """
 
 import argparse
+import itertools
 import random
 import signal
 import sys
@@ -17,7 +18,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from tests.support.processes import PLUGIN, alive, send, wait_for
 
 WEIGHTS = {"slot": 40, "node": 15, "coordinator": 20, "controller": 10, "postgresql": 10, "head": 5}
 
-STEPS, TRIALS_PER_KILL = 30, 4
+STEPS, TRIALS_PER_KILL, BURSTS_PER_TURN = 30, 2, 8
 SMALL = {"dataset": "decay", "architectures": "fcnn", "epochs": 200}
 BENCHMARK = SMALL | {"ensemble_size": 2, "configs": {"all": {"hidden_width": 16}}}
 GENERATION = {"solver": "decay", "labels": ["A"], "trajectories": 50_000} | {
@@ -43,18 +44,16 @@ class Errands:
     """What a user does beside the tuning. Each returns something that its result must match."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster, self.done, self.current = cluster, Counter[str](), ""
+        self.cluster, self.done = cluster, Counter[str]()
         self._tuning = cluster.service.run(**SMALL, trials=1)["id"]
-        self._expected = {
+        self.expected = {
             errand: errand() for errand in (self.benchmark, self.generate, self.export)
         }
 
-    def repeat(self, stopping: threading.Event) -> None:
+    def repeat(self, errand: Callable[[], object], stopping: threading.Event) -> None:
         while not stopping.is_set():
-            for errand, expected in self._expected.items():
-                self.current = errand.__name__
-                assert errand() == expected, self.current
-                self.done[self.current] += 1
+            assert errand() == self.expected[errand], errand.__name__
+            self.done[errand.__name__] += 1
 
     def _patiently(self, action: Callable[[Any], Any]) -> Any:
         def attempt() -> list[Any] | None:
@@ -96,7 +95,7 @@ class Errands:
 def kill(cluster: Cluster, part: str) -> None:
     service = cluster.service
     if part == "slot":
-        send(signal.SIGKILL, service.workers[0].part("ray::Slot")[:1])
+        send(signal.SIGKILL, wait_for(lambda: service.workers[0].part("ray::Slot"), "a slot")[:1])
     elif part == "node":
         send(signal.SIGKILL, service.workers.pop().whole())
         service.add_worker(2, wait=False)
@@ -113,6 +112,16 @@ def kill(cluster: Cluster, part: str) -> None:
         cluster.start_head()
 
 
+def bursts(draw: random.Random, kills: int) -> list[list[str]]:
+    """Each has its parts in the order of `WEIGHTS`, so that every kill finds its victim."""
+    found = []
+    while kills:
+        drawn = draw.choices(list(WEIGHTS), list(WEIGHTS.values()), k=min(kills, 4))
+        found.append([part for part in WEIGHTS if part in drawn])
+        kills -= len(found[-1])
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=300)
@@ -120,32 +129,32 @@ def main() -> None:
     options = parser.parse_args()
     sys.path.append(str(PLUGIN))
     draw, started = random.Random(options.seed), time.monotonic()
-    parts = draw.choices(list(WEIGHTS), list(WEIGHTS.values()), k=options.kills)
     processes, trials = set[psutil.Process](), TRIALS_PER_KILL * options.kills
     with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder), "60s")) as cluster:
-        errands, stopping, met = Errands(cluster), threading.Event(), Counter[str]()
+        errands, met, planned = Errands(cluster), Counter[str](), bursts(draw, options.kills)
         tuning, seen = cluster.launch(trials=trials, steps=STEPS), []
-        with ThreadPoolExecutor() as pool:
-            beside = pool.submit(errands.repeat, stopping)
-            try:
-                for part in parts:
-                    if beside.done():
-                        break
+        turns = zip(range(0, len(planned), BURSTS_PER_TURN), itertools.cycle(errands.expected))
+        for first, errand in turns:
+            with ThreadPoolExecutor() as pool, ExitStack() as stack:
+                beside = pool.submit(errands.repeat, errand, stopping := threading.Event())
+                stack.callback(stopping.set)
+                for parts in planned[first : first + BURSTS_PER_TURN]:
                     seen += cluster.wait_for_progress(tuning)
                     processes |= set(psutil.Process().children(recursive=True))
-                    time.sleep(draw.uniform(0, 1))
-                    met[errands.current] += 1
-                    print(f"kill {met.total()}: {part}, during {errands.current}", file=sys.stderr)
-                    kill(cluster, part)
-            finally:
-                stopping.set()
+                    time.sleep(draw.uniform(0, 2))
+                    met[errand.__name__] += len(parts)
+                    print(f"{met.total()}: {parts}, during {errand.__name__}", file=sys.stderr)
+                    for part in parts:
+                        kill(cluster, part)
             beside.result()
         during = sum(trial["state"] == "complete" for trial in cluster.trials(tuning))
         cluster.check(tuning, seen)
         redone = len(cluster.steps()) - STEPS * (trials + 4)
         home = Path(folder) / "home"
         left = [path for name in ("codes-*", "*.part", "*.checkpoint") for path in home.rglob(name)]
-    print(f"{options.kills} kills in {time.monotonic() - started:.0f} s: {dict(Counter(parts))}")
+    print(
+        f"{options.kills} kills in {time.monotonic() - started:.0f} s: {dict(Counter(itertools.chain(*planned)))}"
+    )
     print(f"they fell during {dict(met)}; these gave what they gave before: {dict(errands.done)}")
     print(f"all {trials} trials are whole; {during} ended between the kills")
     print(f"{redone / STEPS_PER_SEGMENT / options.kills:.2f} segments were redone per kill")

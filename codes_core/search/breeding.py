@@ -13,7 +13,7 @@ from codes_core.search.history import Entry, History, crowding, log, ranks
 from codes_core.search.regression import Process
 
 LITTER = 800  # offspring that are screened at once
-_SHORTLIST = 200  # of which so many compete for the places after the first
+_SHORTLIST = 120  # of which so many compete for the places after the first
 _STRANGERS = 50  # random draws that compete with them
 _FIRST_PARENTS = 5
 _SCOUTS = 8  # the first random draws are small networks, which teach as much for less
@@ -145,4 +145,5 @@ def _expected_gain(
     widths = np.maximum(edges[1:] - np.maximum(edges[:-1], latency[:, None]), 0)
     z = (np.append(limit[0], front[:, 0]) - error[:, None]) / spread[:, None]
     # A logistic distribution stands in for the normal one, which needs the error function.
-    return (widths * spread[:, None] * np.logaddexp(0, 1.7 * z) / 1.7).sum(1)
+    tail = np.log1p(np.exp(-1.7 * np.abs(z, dtype=np.float32))) / 1.7  # `logaddexp` is slow
+    return spread * (widths * (np.maximum(z, 0) + tail)).sum(1)

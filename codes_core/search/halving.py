@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from codes_core.search.history import Entry, History, ranks
+from codes_core.search.history import Entry, History
 
 RUNGS = (1 / 8, 1 / 4, 1 / 2)  # shares of a trial's length
 _FEWEST_COMPLETE, _FEWEST_PEERS = 3, 8  # either is enough to judge by
@@ -18,15 +16,15 @@ def objection(history: History, entry: Entry, share: float, warmup: float) -> st
     """
     if share <= warmup or entry.latency is None:
         return None
-    peers = [entry, *history.peers(entry, share)]
-    knows_ends = len(history.complete) >= _FEWEST_COMPLETE
-    if not knows_ends and len(peers) < _FEWEST_PEERS:
+    peers, rank = history.peers(entry, share)
+    count, knows_ends = len(peers) + 1, len(history.complete) >= _FEWEST_COMPLETE
+    if not knows_ends and count < _FEWEST_PEERS:
         return None
-    errors, doubt = history.promises(peers, share)
-    rank = ranks(np.column_stack([errors, np.array([peer.latency for peer in peers])]))
-    ahead, where = int((rank < rank[0]).sum()), f"at 1/{1 / share:.0f} of its length"
-    if ahead >= len(peers) / 2:
-        return f"{where}, {ahead} of {len(peers)} trials had a better Pareto rank"
-    if knows_ends and (history.points <= (errors[0] - doubt, entry.latency)).all(1).any():
+    (error,), doubt = history.promises([entry], share)
+    beaten_by = rank[(peers <= (error, entry.latency)).all(1)].max(initial=-1)
+    ahead, where = int((rank <= beaten_by).sum()), f"at 1/{1 / share:.0f} of its length"
+    if ahead >= count / 2:
+        return f"{where}, {ahead} of {count} trials had a better Pareto rank"
+    if knows_ends and (history.points <= (error - doubt, entry.latency)).all(1).any():
         return f"{where}, a faster trial had already ended better than this one could hope to"
     return None

@@ -14,6 +14,7 @@ from codes_core.search.genes import Genes
 
 REMEMBERED = 120  # so that a decision costs the same however long the study is
 _RUNNING = 16
+_RUNNING_PER_DECISION = 12
 _RIDGE = 1.0
 _FIRST_DOUBT = 0.15
 
@@ -55,6 +56,7 @@ class History:
         self.running: dict[int, Entry] = {}
         self.ended: list[Entry] = []
         self.count = 0  # of ended trials, the forgotten ones included
+        self._peers: dict[float, tuple[np.ndarray, np.ndarray, float]] = {}
         self._list_complete()
 
     def add(self, number: int, params: dict[str, Any]) -> Entry:
@@ -87,11 +89,24 @@ class History:
         running = [entry for entry in self.running.values() if entry.latency is not None]
         return [entry for entry in self.ended if entry.latency is not None] + running[:_RUNNING]
 
-    def peers(self, entry: Entry, share: float) -> list[Entry]:
-        """Return the others that have reached a rung, of which only the latest running ones."""
-        running = [other for other in self.running.values() if share in other.curve]
-        others = self.ended + running[-REMEMBERED:]
-        return [e for e in others if share in e.curve and e.latency is not None and e is not entry]
+    @property
+    def stride(self) -> int:
+        """How many decisions may share one look at the trials, of which most are still running."""
+        return 1 + len(self.running) // _RUNNING_PER_DECISION
+
+    def peers(self, entry: Entry, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the promises and latencies of the others that reached a rung, and their ranks."""
+        points, rank, uses = self._peers.get(share, (np.empty(0), np.empty(0), math.inf))
+        if uses >= self.stride:
+            running = [other for other in self.running.values() if share in other.curve]
+            others = self.ended + running[-REMEMBERED:]
+            others = [e for e in others if share in e.curve and e.latency is not None]
+            errors, _ = self.promises(others, share)
+            points = np.column_stack([errors, [e.latency for e in others]])  # type: ignore[list-item]
+            points = points[[other is not entry for other in others]]
+            rank, uses = ranks(points), 0
+        self._peers[share] = points, rank, uses + 1
+        return points, rank
 
     def promise(self, entry: Entry) -> tuple[float, float]:
         """Return the error to expect at the end, from all that is known, and its spread."""

@@ -18,7 +18,6 @@ from codes_core.search.breeding import Breeder
 from codes_core.search.genes import Genes, fingerprint
 from codes_core.search.history import Entry, History, log
 
-_RUNNING_PER_PROPOSAL = 16  # with so many more trials running, a litter gives one more proposal
 _one_thread = threading.Lock()  # for `n_jobs`; an attribute could not be pickled
 
 
@@ -83,8 +82,7 @@ class ScreenedNSGAIISampler(BaseSampler):
         with _one_thread:
             if not self._ready:
                 rng = np.random.default_rng([self._seed, trial.number])
-                count = 1 + len(self.history.running) // _RUNNING_PER_PROPOSAL
-                self._ready = self._breeder.propose(rng, self._is_tried, count)
+                self._ready = self._breeder.propose(rng, self._is_tried, self.history.stride)
             self._entry(trial.number, params := self._ready.pop(0))
         return {name: value for name, value in params.items() if name in search_space}
 

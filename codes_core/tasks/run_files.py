@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ class RunFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._unsaved: dict[str, bytes | None] = {}
+        self._writes: dict[str, tuple[bytes, Future[None]]] = {}
 
     def has(self, name: str) -> bool:
         if name in self._unsaved:
@@ -33,15 +34,27 @@ class RunFiles:
     def remove(self, name: str) -> None:
         self._unsaved[name] = None
 
+    def start_saving(self) -> None:
+        """Begin to write in other threads, so that `saving` has less to wait for."""
+        for name, content in self._unsaved.items():
+            if content is not None and name not in self._writes:
+                write = _writers.submit(write_file, self.folder / name, content)
+                self._writes[name] = content, write
+
+    def _finish_writes(self) -> None:
+        writes, self._writes = self._writes, {}
+        for name, (content, write) in writes.items():
+            if write.exception() is None and self._unsaved[name] is content:
+                del self._unsaved[name]
+        for _, write in writes.values():
+            write.result()
+
     @contextmanager
     def saving(self) -> Iterator[None]:
         """Write before the block and remove after it, so that no row names a missing file."""
-        new = {name: content for name, content in self._unsaved.items() if content is not None}
-        writes = {name: _writers.submit(write_file, self.folder / name, new[name]) for name in new}
-        for name in [name for name, write in writes.items() if write.exception() is None]:
-            del self._unsaved[name]
-        for write in writes.values():
-            write.result()
+        self._finish_writes()  # some of which may be out of date by now
+        self.start_saving()
+        self._finish_writes()
         yield
         for name in self._unsaved:
             (self.folder / name).unlink(missing_ok=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import io
 import signal
 import sys
@@ -15,6 +13,7 @@ import typer
 from codes_core.errors import ExportFailed, InputError, SolverFailed
 from codes_services.cli import benchmark, data, export, manage, models, nodes, service, tune
 from codes_services.errors import ServiceError
+from codes_services.garbage import collect_garbage_rarely
 
 app = typer.Typer(
     help="Tune neural surrogates for a stiff chemistry solver, for error and speed at once.",
@@ -65,9 +64,7 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
-    # Imports make many objects and no garbage. Searching them took a quarter of a short command.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -8,18 +8,21 @@ import os
 import sys
 import threading
 
-import optuna
-
 from codes_core.errors import InputError
-from codes_services.coordinator.cluster import Cluster
-from codes_services.coordinator.loop import coordinate
-from codes_services.coordinator.pool import Pool
+from codes_services.garbage import collect_garbage_rarely
 from codes_services.logs import AsLog, configure_logs
 from codes_services.settings import Settings
-from codes_services.store.database import Database
 
 
 def main() -> None:
+    collect_garbage_rarely()  # before the slow imports
+    import optuna
+
+    from codes_services.coordinator.cluster import Cluster
+    from codes_services.coordinator.loop import coordinate
+    from codes_services.coordinator.pool import Pool
+    from codes_services.store.database import Database
+
     parser = argparse.ArgumentParser()
     parser.add_argument("--only")
     parser.add_argument("--since", type=float)

@@ -99,6 +99,8 @@ class Leader:
         for order, outcome in self.pool.collect(timeout):
             with self._failing_alone(order.owner):
                 self._runs[order.owner].take(order, outcome)
+        for run in self._runs.values():
+            run.work.files.start_saving()
 
     def _hand_back(self, owners: Collection[str]) -> None:
         """Give the segments of these runs a moment to save their work."""

@@ -66,7 +66,7 @@ class OptunaStudy:
         return OptunaCopy(trials, self._notes)
 
     def write(self, connection: Connection, changes: OptunaCopy) -> None:
-        """Replace these trials whole."""
+        """Store these trials as they are now. A trial's parameters never change."""
         if changes.notes != self._notes:
             self._notes = changes.notes
             notes = {"study_id": self._id, "key": _NOTES, "value_json": json.dumps(self._notes)}
@@ -77,18 +77,14 @@ class OptunaStudy:
             self._row(t) | {"trial_id": ids[t.number]} for t in changes.trials if t.number in ids
         ]
         upsert(connection, _TRIALS, known)
-        for part in _PARTS if known else ():
+        for part in _PARTS[1:] if known else ():
             connection.execute(delete(part).where(part.trial_id.in_(t["trial_id"] for t in known)))
+        parts = [(t.number, *part) for t in changes.trials for part in _parts(t, t.number in ids)]
         if new := [self._row(trial) for trial in changes.trials if trial.number not in ids]:
             inserting = insert(_TRIALS).returning(_TRIALS.c.number, _TRIALS.c.trial_id)
             ids.update((number, found) for number, found in connection.execute(inserting, new))
-        parts = [
-            (part, row | {"trial_id": ids[t.number]})
-            for t in changes.trials
-            for part, row in _parts(t)
-        ]
         for part in _PARTS:
-            if rows := [row for kind, row in parts if kind is part]:
+            if rows := [row | {"trial_id": ids[n]} for n, kind, row in parts if kind is part]:
                 connection.execute(insert(part.__table__), rows)
 
     def _row(self, trial: FrozenTrial) -> dict[str, Any]:
@@ -105,9 +101,9 @@ def _in_utc(local: datetime | None) -> datetime | None:
     return local and local.astimezone(UTC).replace(tzinfo=None)
 
 
-def _parts(trial: FrozenTrial) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _parts(trial: FrozenTrial, is_known: bool) -> Iterator[tuple[Any, dict[str, Any]]]:
     params, values, intermediates, user_attributes, system_attributes = _PARTS
-    for name, distribution in trial.distributions.items():
+    for name, distribution in () if is_known else trial.distributions.items():
         row = {"param_name": name, "distribution_json": _distribution_json(distribution)}
         yield params, row | {"param_value": distribution.to_internal_repr(trial.params[name])}
     for objective, value in enumerate(trial.values or ()):

@@ -49,4 +49,6 @@ def upsert(
         dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
         statement, keys = dialect.insert(table), keys or table.primary_key.columns.keys()
         changed = {name: statement.excluded[name] for name in rows[0] if name not in keys}
-        connection.execute(statement.on_conflict_do_update(index_elements=keys, set_=changed), rows)
+        statement = statement.on_conflict_do_update(index_elements=keys, set_=changed)
+        # SQLAlchemy sends such rows in one statement only where something is returned.
+        connection.execute(statement.returning(table.c[keys[0]]), rows)
