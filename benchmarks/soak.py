@@ -152,9 +152,8 @@ def main() -> None:
         redone = len(cluster.steps()) - STEPS * (trials + 4)
         home = Path(folder) / "home"
         left = [path for name in ("codes-*", "*.part", "*.checkpoint") for path in home.rglob(name)]
-    print(
-        f"{options.kills} kills in {time.monotonic() - started:.0f} s: {dict(Counter(itertools.chain(*planned)))}"
-    )
+    victims = dict(Counter(itertools.chain(*planned)))
+    print(f"{options.kills} kills in {time.monotonic() - started:.0f} s: {victims}")
     print(f"they fell during {dict(met)}; these gave what they gave before: {dict(errands.done)}")
     print(f"all {trials} trials are whole; {during} ended between the kills")
     print(f"{redone / STEPS_PER_SEGMENT / options.kills:.2f} segments were redone per kill")
