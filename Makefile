@@ -5,7 +5,7 @@ BIN := .venv/bin
 CONDA_CREATE = conda=$$(command -v micromamba || command -v mamba || command -v conda) && \
 	"$$conda" create --yes --quiet --override-channels --channel conda-forge --prefix
 
-.PHONY: install demo test test-deploy lint postgres deploy-images deploy-tools constraints
+.PHONY: install demo test test-quick test-deploy lint postgres deploy-images deploy-tools constraints
 
 install: .venv/.installed
 
@@ -21,7 +21,10 @@ demo: install
 	$(BIN)/codes evaluate demo.safetensors demo
 
 test: install postgres deploy-tools
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --ignore tests/deploy/engine $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 4 --ignore tests/deploy/engine $(PYTEST_ARGS)
+
+test-quick: install postgres
+	$(BIN)/pytest --numprocesses 2 -m 'not slow' tests/core tests/service $(PYTEST_ARGS)
 
 # Docker is used where its engine answers. Otherwise the tests start a Podman, which needs root.
 DEPLOY_ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo podman)
@@ -72,5 +75,5 @@ test-lowest:
 		--output-file build/lowest/pins.txt pyproject.toml > /dev/null
 	build/lowest/bin/uv pip install --quiet --no-cache --python build/lowest \
 		--constraint build/lowest/pins.txt --editable '.[dev]'
-	build/lowest/bin/pytest --numprocesses 3 --dist loadgroup $(or $(PYTEST_ARGS),tests/core tests/service)
+	build/lowest/bin/pytest --numprocesses 4 $(or $(PYTEST_ARGS),tests/core tests/service)
 	rm -r build/lowest

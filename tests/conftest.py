@@ -8,30 +8,38 @@ from hypothesis import settings
 from codes_core.data.hdf5 import read_dataset
 from codes_core.data.options import DataOptions
 from codes_core.training.problem import Problem
+from codes_services.garbage import collect_garbage_rarely
 from tests.support import datasets, needs
 from tests.support.postgres import Postgres, programs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+collect_garbage_rarely()
 # A background job ignores Ctrl-C, and so would the commands that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+# These mostly wait or cannot be divided, so they start first, and short tests fill the end.
+LONGEST = ("test_faults", "test_docs", "test_cluster", "test_generate", "test_page", "test_export")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a cluster or an image run in one process."""
+    """A file's tests share their servers, models and builds, so they run in one process."""
+    order = {name: place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda i: (order.get(i.path.stem, len(order)), i.path.parent.name == "core"))
     for item in items:
-        group = "deploy" if item.path.parent.name == "deploy" else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def solver_cache(tmp_path_factory):
-    """Keeps compiled solvers out of the user's own home."""
+def solver_cache(tmp_path_factory, worker_id):
+    """Keeps compiled solvers out of the user's own home, where all test processes find them."""
+    base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CODES_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("CODES_HOME", str((base if worker_id == "master" else base.parent) / "home"))
         yield
 
 

@@ -108,6 +108,7 @@ def test_the_loss_excuses_errors_below_the_floor_and_unweighted_species(problem_
     assert loss(99, 1e-3, 1e-3) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["fcnn", "lp", "relaxation"])
 def test_a_species_without_weight_is_not_learned(problem_of, architecture):
     def temperature_error(**options):

@@ -42,6 +42,7 @@ def drift(model, before, after):
     return np.max(abs((after - before) @ counts.T) / (after @ abs(counts).T + 1e-300))
 
 
+@pytest.mark.slow
 def test_it_is_the_identity_at_zero_and_smooth_near_it(model, states):
     states[0, 4] = 0
     dts = np.where(np.arange(len(states)) % 2, 1.0, 0.0)
@@ -51,6 +52,7 @@ def test_it_is_the_identity_at_zero_and_smooth_near_it(model, states):
     np.testing.assert_allclose(small, 100 * smaller, rtol=0.02, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_many_small_steps_conserve_and_end_near_the_truth(model, chemistry, states):
     after = states
     for _ in range(500):

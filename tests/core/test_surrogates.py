@@ -63,6 +63,7 @@ def test_presets_hold_the_published_values():
         assert published.items() <= ours.items()
 
 
+@pytest.mark.slow
 @every_route
 def test_it_learns_and_uses_the_parameters(problem, architecture, config):
     model = fit(problem, problem.new_model(architecture, config, 0), epochs=25)

@@ -43,6 +43,7 @@ def finish(trainer):
     return trainer.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("architecture", "config"),
     [

@@ -36,6 +36,7 @@ def test_a_perfect_score_gives_the_settings_worked_out_by_hand():
         pick(settings, Level(tolerance=5))
 
 
+@pytest.mark.slow
 def test_flags_hit_their_share_and_the_worst_cells_on_new_data(trained):
     model, dataset = trained
     state, dt, truth = cells(dataset.test, dataset.times)

@@ -121,6 +121,7 @@ def test_requests_past_a_limit_are_refused(tmp_path, serve, decay_file, monkeypa
         assert api.post(f"/v1/tunings/{paused}/resume").status_code == 429
 
 
+@pytest.mark.slow
 def test_the_queues_limit_holds_for_requests_at_once(any_db, serve, monkeypatch):
     def post(_):
         return api.post("/v1/tunings", json={"dataset": "demo", "architectures": "lp"}).status_code
@@ -132,6 +133,7 @@ def test_the_queues_limit_holds_for_requests_at_once(any_db, serve, monkeypatch)
     assert len(api.get("/v1/tunings").json()) == 10
 
 
+@pytest.mark.slow
 def test_generated_requests_never_give_a_server_error(postgres, serve, tmp_path):
     with closing(Database(Settings(home=tmp_path, database_url=postgres.new_database()))) as db:
         tuning = queue(db, trials=3, epochs=1)

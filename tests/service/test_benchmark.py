@@ -125,6 +125,7 @@ def test_a_bad_benchmark_is_refused_and_not_stored(api, change, field, cause):
     assert api.get("/v1/benchmarks").json() == []
 
 
+@pytest.mark.slow
 def test_the_same_command_again_goes_on_without_retraining(env, db, decay_file, tmp_path):
     (tmp_path / "mine.yaml").write_text(
         "configs: {all: {hidden_width: 16, batch_size: 128}}\nensemble_size: 2\n"

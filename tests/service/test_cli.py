@@ -38,6 +38,7 @@ def test_version(env):
     assert codes("--version", env=env).stdout == f"codes-hpo {version('codes-hpo')}\n"
 
 
+@pytest.mark.slow
 def test_a_tuning_touches_loopback_alone_and_saves_its_model(env, decay_file, tmp_path):
     spec = tmp_path / "spec.yaml"
     spec.write_text("dataset: decay.h5\nepochs: 30\nspaces:\n  all: {weight_decay: 1e-5}\n")
@@ -51,6 +52,7 @@ def test_a_tuning_touches_loopback_alone_and_saves_its_model(env, decay_file, tm
     assert codes("show", "[b]old", "--trials", env=env).stdout.count("trained for all") == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file, tmp_path):
     arguments = ("tune", decay_file, "--arch=fcnn", "--trials=8", "--epochs=200", "--workers=1")
     tune = Command(*arguments, env=env, log=tmp_path / "log")
@@ -68,6 +70,7 @@ def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file,
     assert page_of_trials(db, 1)[0].latency == before.latency
 
 
+@pytest.mark.slow
 def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps(slow_spec(trials=3, steps=60)))
     env |= {"CODES_SEGMENT_TIME": "0.5s", "FAULTY_STEP_LOG": str(tmp_path / "steps")}
@@ -85,6 +88,7 @@ def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path)
     check_whole(db, tuning.id, 3, seen)
 
 
+@pytest.mark.slow
 def test_train_then_evaluate_with_facts_from_flags(env, tmp_path):
     content = datasets.decay(parametric=True) | {"labels": ["heat", "A", "B"]}
     bare = {k: v for k, v in content.items() if k not in ("time_unit", "parameter_names")}
@@ -111,6 +115,7 @@ def test_data_info(env):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -20,6 +20,8 @@ from tests.support.processes import (
 )
 from tests.support.reference import area_by_cells, undominated
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "a-token-for-the-tests"
 ARCHITECTURES = ["fully_connected", "multionet", "latent_neural_ode", "latent_poly", "relaxation"]
 

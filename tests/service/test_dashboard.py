@@ -1,10 +1,13 @@
 """What the dashboard draws, in a browser."""
 
 import optuna
+import pytest
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState, create_trial
 
 from codes_services.dashboard import create_dashboard
+
+pytestmark = pytest.mark.slow
 
 SPACE = dict.fromkeys("xy", FloatDistribution(1, 100))
 

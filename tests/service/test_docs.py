@@ -62,8 +62,15 @@ def test_every_command_parses_and_every_link_leads_somewhere(page, monkeypatch):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    running = Service(tmp_path_factory.mktemp("docs"), workers=1, arguments=["--no-dashboard"])
+    with closing(running):
+        yield running
+
+
 @pytest.fixture
-def follow(tmp_path):
+def follow(service, tmp_path):
     """Runs pages from top to bottom, as a client of a service, in a folder with their inputs."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for path in (tmp_path / "examples").rglob("*.yaml"):
@@ -75,33 +82,35 @@ def follow(tmp_path):
     table.to_csv(tmp_path / "runs.csv")
     np.save(tmp_path / "states.npy", states)
     np.save(tmp_path / "times.npy", times)
-    with closing(Service(tmp_path, workers=1, arguments=["--no-dashboard"])) as service:
-        env = service.env | {"CODES_SERVER": service.url}
-        env["PATH"] = f"{Path(CODES).parent}:{env['PATH']}"
+    env = service.env | {"CODES_SERVER": service.url}
+    env["PATH"] = f"{Path(CODES).parent}:{env['PATH']}"
 
-        def run(*pages):
-            for page in pages:
-                for language, text in blocks(ROOT / f"{page}.md", "sh", "python"):
-                    text = small(re.sub(ELSEWHERE, "", text)).replace("localhost:8000", service.url)
-                    shell = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-                    done = subprocess.run(
-                        [*shell, text], cwd=tmp_path, env=env, capture_output=True, text=True
-                    )
-                    assert done.returncode == 0, text + done.stderr
+    def run(*pages):
+        for page in pages:
+            for language, text in blocks(ROOT / f"{page}.md", "sh", "python"):
+                text = small(re.sub(ELSEWHERE, "", text)).replace("localhost:8000", service.url)
+                shell = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+                done = subprocess.run(
+                    [*shell, text], cwd=tmp_path, env=env, capture_output=True, text=True
+                )
+                assert done.returncode == 0, text + done.stderr
 
-        yield run
+    return run
 
 
+@pytest.mark.slow
 def test_the_guides_run(follow):
     follow("docs/tutorial", "docs/generating", "docs/simulation")
 
 
+@pytest.mark.slow
 def test_the_reference_runs(follow):
     follow(
         "docs/datasets", "README", "docs/models", "docs/tuning", "docs/benchmark", "docs/service"
     )
 
 
+@pytest.mark.slow
 def test_an_architecture_of_your_own_tunes_and_exports(env, decay_file, tmp_path):
     page = ROOT / "docs/extending.md"
     (tmp_path / "my_package.py").write_text("".join(text for _, text in blocks(page, "python")))

@@ -10,6 +10,8 @@ from tests.support import needs
 from tests.support.faults import TOKEN, Cluster
 from tests.support.processes import alive, send, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(postgres, tmp_path_factory):

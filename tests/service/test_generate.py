@@ -161,6 +161,7 @@ def test_rest_names_neither_code_nor_a_path(api, change, cause):
     assert (response.status_code, cause in response.json()["detail"]) == (422, True)
 
 
+@pytest.mark.slow
 def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env, tmp_path):
     folder, data, model = EXAMPLES / "primordial", tmp_path / "data.h5", tmp_path / "model"
     generate = (
@@ -195,6 +196,7 @@ def test_a_generation_goes_on_after_ctrl_c_and_is_tuned_by_its_kernels_time(env,
     codes("export", model, "--out", tmp_path / "c", "--tolerance=1e-9", env=env, status=2)
 
 
+@pytest.mark.slow
 def test_from_a_fortran_solver_to_a_fortran_simulation(env, tmp_path):
     needs.program("gfortran")
     folder = shutil.copytree(EXAMPLES / "fortran", tmp_path / "example")
@@ -208,6 +210,7 @@ def test_from_a_fortran_solver_to_a_fortran_simulation(env, tmp_path):
     assert error < 0.15
 
 
+@pytest.mark.slow
 def test_from_a_network_to_a_fortran_simulation(env, tmp_path):
     needs.program("gfortran")
     folder = shutil.copytree(EXAMPLES / "primordial", tmp_path / "example")
@@ -221,6 +224,7 @@ def test_from_a_network_to_a_fortran_simulation(env, tmp_path):
     assert np.abs(np.log10(np.column_stack([temperature, electrons]) / truth)).max() < 0.02
 
 
+@pytest.mark.slow
 def test_a_flag_of_the_other_kind_of_export_is_refused(env, tmp_path):
     spec, out = EXAMPLES / "primordial/data.yaml", ("--out", tmp_path / "out")
     for source, flag, cause in (
@@ -249,6 +253,7 @@ def test_an_addition_must_come_from_the_same_network(db, api):
     assert "another network or other rates" in other.json()["detail"]
 
 
+@pytest.mark.slow
 def test_an_onnx_export_reports_to_nobody(problem, env, tmp_path):
     (tmp_path / "model").write_bytes(model_bytes(train(problem, "fcnn", {"hidden_width": 8}, 1)))
     env |= {"HOME": str(tmp_path / "home"), "ORT_DISABLE_TELEMETRY": ""}

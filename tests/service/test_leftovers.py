@@ -21,6 +21,8 @@ from tests.support.processes import Service, alive, send, wait_for
 from tests.support.simulated import queue
 from tests.support.trained import train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tuning(db, problem):

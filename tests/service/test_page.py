@@ -16,6 +16,8 @@ from tests.support import datasets
 from tests.support.processes import Service
 from tests.support.simulated import queue
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 expect.set_options(timeout=120_000)
 

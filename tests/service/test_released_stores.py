@@ -10,6 +10,8 @@ from codes_core import load
 from tests.support.processes import Service
 from tests.support.stores import RELEASED, describe, restore
 
+pytestmark = pytest.mark.slow
+
 OPTUNA_STATES = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed", "RUNNING": "running"}
 
 

@@ -106,6 +106,7 @@ def test_bounds_choose_a_model_over_rest_and_the_command_line(api, db, env, tmp_
     assert api.post(f"{path}/extend", json={"trials": 2}).json()["spec"]["trials"] == 11
 
 
+@pytest.mark.slow
 def test_commands_refuse_a_name_that_two_runs_have_and_act_on_an_id(api, env, decay_file):
     api.put("/v1/datasets/mine", content=decay_file.read_bytes())
     asked = {"dataset": "mine", "architectures": ["LP"]}

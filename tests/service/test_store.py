@@ -28,6 +28,7 @@ def test_one_holder_at_a_time(any_db):
         assert not first.try_acquire()
 
 
+@pytest.mark.slow
 def test_processes_may_start_together_on_an_empty_database(postgres, tmp_path):
     env = environment(tmp_path, database_url=postgres.new_database())
     with ThreadPoolExecutor() as pool:

@@ -17,6 +17,7 @@ import codes_core
 from codes_core.export.spec import ExportSpec
 from codes_core.files import replacing
 from codes_services.errors import NotFound, TooMany
+from codes_services.garbage import collect_garbage_rarely
 from codes_services.store.artifacts import Artifacts
 
 _KEPT = 4  # of each model
@@ -66,6 +67,7 @@ def _confine(folder: Path) -> None:
     """Keep temporary files in `folder`, and end with the server, compilers and checks included."""
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     os.setsid()
+    collect_garbage_rarely()
 
     def end_with_server() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -48,6 +49,7 @@ class Slot:
         """`data` comes in a list so that Ray fetches it only when it is not cached here."""
         problem = self._problem(data[0], options, task.needs_test) if data else None
         outcome = task.run(problem, Host(self._gate, lambda: self._called_back == number))
+        gc.collect(1)  # few objects may hold large tensors, so their count is no guide
         if self._device == "cuda":
             torch.cuda.empty_cache()
         return outcome
