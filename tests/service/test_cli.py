@@ -2,10 +2,13 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -71,7 +74,9 @@ def test_ctrl_c_pauses_leaves_no_process_and_resume_goes_on(env, db, decay_file,
 
 
 @pytest.mark.slow
-def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path):
+def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path, request):
+    env["TMPDIR"] = temporary = tempfile.mkdtemp(dir="/tmp")  # short enough for Ray's sockets
+    request.addfinalizer(lambda: shutil.rmtree(temporary))
     (tmp_path / "spec.json").write_text(json.dumps(slow_spec(trials=3, steps=60)))
     env |= {"CODES_SEGMENT_TIME": "0.5s", "FAULTY_STEP_LOG": str(tmp_path / "steps")}
     arguments = ("tune", decay_file, "--spec", tmp_path / "spec.json", "--workers=1")
@@ -84,7 +89,13 @@ def test_an_embedded_tuning_goes_on_after_sigkill(env, db, decay_file, tmp_path)
     wait_for(lambda: not alive(processes), "Ray's processes to end")
     (tmp_path / "steps.hurry").touch()
     (tuning,) = list_runs(db, TuningRow)
+
+    def leftovers():
+        return [*Path(temporary).glob("codes-*"), *db.settings.home.glob("logs/ray-*")]
+
+    assert len(leftovers()) >= 2
     codes("resume", tuning.id, "--workers=1", env=env)
+    assert leftovers() == []
     check_whole(db, tuning.id, 3, seen)
 
 
