@@ -30,7 +30,7 @@ from tests.support.processes import PLUGIN, alive, send, wait_for
 
 WEIGHTS = {"slot": 40, "node": 15, "coordinator": 20, "controller": 10, "postgresql": 10, "head": 5}
 
-STEPS, TRIALS_PER_KILL, BURSTS_PER_TURN = 30, 2, 8
+STEPS, TRIALS_PER_KILL, BURSTS_PER_TURN = 30, 1, 8
 SMALL = {"dataset": "decay", "architectures": "fcnn", "epochs": 200}
 BENCHMARK = SMALL | {"ensemble_size": 2, "configs": {"all": {"hidden_width": 16}}}
 GENERATION = {"solver": "decay", "labels": ["A"], "trajectories": 50_000} | {
@@ -148,6 +148,8 @@ def main() -> None:
                         kill(cluster, part)
             beside.result()
         during = sum(trial["state"] == "complete" for trial in cluster.trials(tuning))
+        cluster.hurry.touch()
+        wait_for(lambda: cluster.client.run(tuning)["state"] != "running", "the last trials", 3600)
         cluster.check(tuning, seen)
         redone = len(cluster.steps()) - STEPS * (trials + 4)
         home = Path(folder) / "home"
