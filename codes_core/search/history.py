@@ -102,7 +102,7 @@ class History:
             others = self.ended + running[-REMEMBERED:]
             others = [e for e in others if share in e.curve and e.latency is not None]
             errors, _ = self.promises(others, share)
-            points = np.column_stack([errors, [e.latency for e in others]])  # type: ignore[list-item]
+            points = np.column_stack([errors, [e.latency for e in others]])
             points = points[[other is not entry for other in others]]
             rank, uses = ranks(points), 0
         self._peers[share] = points, rank, uses + 1
