@@ -21,7 +21,7 @@ demo: install
 	$(BIN)/codes evaluate demo.safetensors demo
 
 test: install postgres deploy-tools
-	$(BIN)/pytest --numprocesses 4 --ignore tests/deploy/engine $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 3 --ignore tests/deploy/engine $(PYTEST_ARGS)
 
 test-quick: install postgres
 	$(BIN)/pytest --numprocesses 2 -m 'not slow' tests/core tests/service $(PYTEST_ARGS)
@@ -75,5 +75,5 @@ test-lowest:
 		--output-file build/lowest/pins.txt pyproject.toml > /dev/null
 	build/lowest/bin/uv pip install --quiet --no-cache --python build/lowest \
 		--constraint build/lowest/pins.txt --editable '.[dev]'
-	build/lowest/bin/pytest --numprocesses 4 $(or $(PYTEST_ARGS),tests/core tests/service)
+	build/lowest/bin/pytest --numprocesses 3 $(or $(PYTEST_ARGS),tests/core tests/service)
 	rm -r build/lowest

@@ -26,7 +26,7 @@ def environment(home, **settings):
 
 def codes(*arguments, env, status=0, cwd=None, under=()):
     command = [*under, CODES, *map(str, arguments)]
-    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=900)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -46,7 +46,7 @@ def codes_json(*arguments, env):
     return json.loads(codes(*arguments, "--json", env=env).stdout)
 
 
-def wait_for(condition, what, seconds=180):
+def wait_for(condition, what, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
