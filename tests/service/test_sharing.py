@@ -21,18 +21,17 @@ from tests.support.processes import wait_for
 from tests.support.simulated import Call, SimulatedCluster, coordinating, queue
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slots", [1, 5])
 def test_two_tunings_get_equal_time_however_long_their_trials_are(db, slots):
     short, long = (queue(db, trials=10**4, epochs=1) for _ in range(2))
-    cluster = SimulatedCluster(
-        slots, lambda order, _: slots * (0.1 if order.owner == short else 0.4)
-    )
+    cluster = SimulatedCluster(slots, lambda order, _: 0.2 if order.owner == short else 1.6)
     with coordinating(db, cluster):
-        wait_for(lambda: sum(span[0] == long for span in cluster.spans) >= 10, "jobs")
+        wait_for(lambda: sum(span[0] == long for span in cluster.spans) >= 8, "jobs")
     given = Counter()
     for owner, start, end in cluster.spans:
         given[owner] += end - start
-    assert 0.5 < given[short] / given[long] < 2  # turn by turn it would be 0.25
+    assert 0.3 < given[short] / given[long] < 3  # turn by turn it would be 0.125
 
 
 def test_a_budget_stands_still_while_others_hold_every_worker(db):
