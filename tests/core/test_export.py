@@ -25,6 +25,8 @@ from tests.support import datasets, needs
 from tests.support.building import STRICT_FORTRAN, run
 from tests.support.trained import cells, hydrogen_model, train
 
+pytestmark = pytest.mark.slow
+
 SMALL = {
     "fully_connected": {"hidden_width": 21, "activation": "prelu"},
     "multionet": {"hidden_width": 16, "params_to": "trunk", "activation": "gelu"},
@@ -62,7 +64,6 @@ def c_step(folder, state, dt, flags=True):
     return status, state, trusted
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("architecture", SMALL)
 def test_every_architecture_exports_to_c(problem, tmp_path, architecture):
     model = train(problem, architecture, SMALL[architecture], 20)
@@ -74,7 +75,6 @@ def test_every_architecture_exports_to_c(problem, tmp_path, architecture):
     assert card["integrator"] is None or 0 < card["integrator"]["max"] < 0.02
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("to", "architecture", "members"),
     [("c", "relaxation", 3), ("onnx", "latent_neural_ode", 1), ("pt2", "latent_poly", 2)],
@@ -85,7 +85,6 @@ def test_ensembles_and_the_other_formats(problem_of, tmp_path, to, architecture,
     assert write(model, tmp_path, to=to)["check"]["max"] < 1e-4
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("to", ["onnx", "pt2"])
 def test_portable_exports_conserve_and_take_any_batch(exported, tmp_path, to):
     model, dataset, _ = exported
@@ -172,7 +171,6 @@ def test_c_is_thread_safe_and_needs_only_the_c_library(exported):
     assert not [name for kind, name in kinds if kind in "bBdDC"]  # nothing writable
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [["OPENMP=1"], ["CFLAGS=-DCODES_SCALAR"], ["ARCH=-O1", "CFLAGS=-fsanitize=address,undefined"]],
@@ -203,7 +201,6 @@ end program
 """
 
 
-@pytest.mark.slow
 def test_fortran_calls_it_through_cmake(exported, tmp_path):
     model, dataset, folder = exported
     needs.program("gfortran")
@@ -225,7 +222,6 @@ def test_fortran_calls_it_through_cmake(exported, tmp_path):
     assert list(map(float, printed)) == pytest.approx([*after[[0, 3, 3]], 5001, 2], rel=1e-4)
 
 
-@pytest.mark.slow
 def test_labels_stay_text_and_an_unknown_unit_gives_no_seconds(problem_of, tmp_path, page):
     labels = ["*/ #error\n<script>", "co"]
     about = {"labels": labels, "time_unit": "??/\n&", "parameter_names": ["Co", "CO"]}

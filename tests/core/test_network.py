@@ -145,6 +145,7 @@ PIECES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @fuzzing(max_examples=600)
 @given(
     st.lists(

@@ -13,6 +13,8 @@ from codes_core.training.problem import Problem
 from codes_core.training.trainer import Trainer
 from tests.support import datasets
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"hidden_width": 24, "hidden_layers": 1, "stages": 2, "batch_size": 128}
 
 
@@ -42,7 +44,6 @@ def drift(model, before, after):
     return np.max(abs((after - before) @ counts.T) / (after @ abs(counts).T + 1e-300))
 
 
-@pytest.mark.slow
 def test_it_is_the_identity_at_zero_and_smooth_near_it(model, states):
     states[0, 4] = 0
     dts = np.where(np.arange(len(states)) % 2, 1.0, 0.0)
@@ -52,7 +53,6 @@ def test_it_is_the_identity_at_zero_and_smooth_near_it(model, states):
     np.testing.assert_allclose(small, 100 * smaller, rtol=0.02, atol=1e-10)
 
 
-@pytest.mark.slow
 def test_many_small_steps_conserve_and_end_near_the_truth(model, chemistry, states):
     after = states
     for _ in range(500):
@@ -87,7 +87,6 @@ def test_what_is_trained_is_what_is_called(chemistry, states):
     np.testing.assert_allclose(model.predict(states, 2.0), through_forward, rtol=1e-4)
 
 
-@pytest.mark.slow
 def test_it_does_not_settle_on_copying_where_little_changes():
     problem = Problem(read_dataset(DEMO_PATH)).thinned(Thinning(first_times=50))
     model = problem.new_model("relaxation", {"batch_size": 192, "hidden_width": 66}, 3)
@@ -96,7 +95,6 @@ def test_it_does_not_settle_on_copying_where_little_changes():
     assert metrics["mlae"] < metrics["mlae_copy"] / 3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("content", [datasets.oscillator, datasets.lotka_volterra])
 def test_it_works_on_data_that_is_not_chemistry(problem_of, content):
     problem = problem_of(content())

@@ -29,7 +29,7 @@ from codes_core.training.fit import fit
 from codes_core.training.problem import Problem
 from tests.support import datasets
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 MARKUP, FORMULA, LATEX = "<script>alert(1)</script>", "=1+1", r"_$\nope{$ & 5% 温"
 PLUG_IN = "../" + MARKUP
 SETTINGS = {"ensemble": 1, "interpolation": 2, "extrapolation": 2, "sparsity": 4, "batch_size": 8}

@@ -184,6 +184,7 @@ def test_the_order_of_elimination_avoids_fill():
     assert Pattern.of(arrow).filled.sum() == len(arrow)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("accuracy", [0.02, 0.001])
 def test_one_call_leaves_no_trace_far_off_and_conserves(network, cells, accuracy):
     states, dt = cells

@@ -20,6 +20,8 @@ from codes_core.solver.status import Status
 from tests.support import kinetics, needs
 from tests.support.building import STRICT_FORTRAN, run
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = spec_fields(Path(__file__).parents[2] / "examples/primordial/data.yaml")
 SPEC = GenerationSpec.parse(
     EXAMPLE | {"variables": {}, "parameters": {"user_crate": [1e-17, 1e-15]}}
@@ -92,7 +94,6 @@ BUILDS = [
 ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", BUILDS + [["ARCH=-march=x86-64-v3"]] * (platform.machine() == "x86_64")
 )
@@ -101,7 +102,6 @@ def test_other_builds_pass_their_own_check(exported, tmp_path, options):
     assert "agrees" in run("make", "check", STRICT_C, *options, cwd=folder)
 
 
-@pytest.mark.slow
 def test_the_check_fails_a_wrong_build(exported, tmp_path):
     header = shutil.copytree(exported[0], tmp_path / "copy") / "codes_model.h"
     header.write_text(header.read_text().replace(repr(YEAR), repr(1.2 * YEAR)))
@@ -109,7 +109,6 @@ def test_the_check_fails_a_wrong_build(exported, tmp_path):
         run("make", "check", cwd=header.parent)
 
 
-@pytest.mark.slow
 def test_a_large_network_exports_as_tables(tmp_path):
     fields = {"network": kinetics.random_network(4, 125, 1500)[0], "temperature": [100, 300]}
     fields |= {"times": {"first": 0, "last": 10, "unit": "s"}, "abundances": {"others": [1e-6, 1]}}
@@ -159,7 +158,6 @@ def test_fortran_gets_results_and_reasons_and_no_trap(exported, tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_the_card_gives_the_measured_error_and_tolerances_follow_the_flags(
     exported, tmp_path, page
 ):
@@ -173,7 +171,6 @@ def test_the_card_gives_the_measured_error_and_tolerances_follow_the_flags(
         SolverExportSpec.parse({"accuracy": 0.1, "rtol": 0.1})
 
 
-@pytest.mark.slow
 def test_a_network_that_cannot_be_solved_is_not_exported(tmp_path):
     broken = GenerationSpec.parse(EXAMPLE | {"thermal": {"cooling": {"lines": "log(-Tgas)"}}})
     with pytest.raises(ExportFailed, match=r"thermal\.cooling\.lines is not finite"):

@@ -12,6 +12,8 @@ from codes_core.trust.level import Level
 from tests.support import datasets
 from tests.support.trained import cells, hydrogen_model, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
@@ -36,7 +38,6 @@ def test_a_perfect_score_gives_the_settings_worked_out_by_hand():
         pick(settings, Level(tolerance=5))
 
 
-@pytest.mark.slow
 def test_flags_hit_their_share_and_the_worst_cells_on_new_data(trained):
     model, dataset = trained
     state, dt, truth = cells(dataset.test, dataset.times)
@@ -97,7 +98,6 @@ def test_a_zero_density_is_as_ordinary_as_a_trace(trained):
     assert np.abs(np.log10(found.state / truth[rows])).mean() < 0.05
 
 
-@pytest.mark.slow
 def test_a_fast_species_that_starts_at_zero_is_right_or_flagged(problem_of):
     """The last column is always at its equilibrium, so a step from zero should end there."""
     content = datasets.hydrogen(sizes=(256, 96, 96))

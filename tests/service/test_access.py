@@ -22,6 +22,7 @@ from tests.support.simulated import SimulatedCluster, coordinating, queue
 TOKEN = "a-token&for=the+tests"
 
 
+@pytest.mark.slow
 def test_a_browser_signs_in_once_for_rest_and_the_dashboard(db, serve, page):
     api, board = serve(create_app(db, TOKEN)), serve(create_dashboard(db, TOKEN))
     page.goto(f"{api.base_url}/v1/datasets?x=1")
@@ -44,6 +45,7 @@ def test_signing_in_leads_nowhere_else(db, serve, target):
     assert response.headers["location"] == "/"
 
 
+@pytest.mark.slow
 def test_a_page_on_another_port_can_do_nothing(db, api, serve, page):
     tuning, answers = queue(db), []
     page.on("response", lambda response: answers.append(response.status))
@@ -76,6 +78,7 @@ def test_requests_from_elsewhere_are_refused(db, api, serve, header):
     assert serve(create_dashboard(db, None)).get("/api/studies", headers=header).status_code == 403
 
 
+@pytest.mark.slow
 def test_secrets_come_from_files_and_stay_out_of_messages(tmp_path):
     (tmp_path / "secret").write_text("hunter2\r\n")
     assert Settings(token=None, token_file=tmp_path / "secret").token == "hunter2"

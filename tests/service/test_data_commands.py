@@ -117,6 +117,7 @@ def test_every_published_dataset_is_bundled():
     assert ours == {name: found["url"] for name, found in facts.items()}
 
 
+@pytest.mark.slow
 def test_info_plots_a_dataset(env, decay_file, tmp_path):
     info = codes_json("data", "info", decay_file, "--plot", tmp_path / "plots", env=env)
     starts = [Path(path).read_bytes()[:4] for path in info["plots"]]

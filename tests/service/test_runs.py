@@ -82,6 +82,7 @@ def test_a_download_within_bounds_is_what_a_tuning_with_them_would_hand_over(db)
     assert tuning.chosen.rule.startswith("The most accurate within the bounds")
 
 
+@pytest.mark.slow
 def test_a_completed_tuning_is_extended(any_db):
     first = drive(any_db, queue(any_db, trials=2, epochs=1))
     extend_tuning(any_db, first.id, Extension(trials=20))
